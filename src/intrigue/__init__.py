@@ -1,0 +1,35 @@
+"""Intrinsic motivation for reinforcement learning."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from intrigue.core.errors import RunError, UsageError
+
+if TYPE_CHECKING:
+    from intrigue.api.catalogue import catalogue as list
+    from intrigue.api.policy import Policy
+    from intrigue.api.run import Run, load
+    from intrigue.api.run import evaluate as eval
+    from intrigue.api.train import resume, train
+    from intrigue.training.evaluation import Evaluation
+
+# Imported on first use, so that `intrigue --help` does not wait for JAX.
+_HOMES = {
+    "train": "api.train:train",
+    "resume": "api.train:resume",
+    "load": "api.run:load",
+    "eval": "api.run:evaluate",
+    "list": "api.catalogue:catalogue",
+    "Run": "api.run:Run",
+    "Policy": "api.policy:Policy",
+    "Evaluation": "training.evaluation:Evaluation",
+}
+
+__all__ = ["Evaluation", "Policy", "Run", "RunError", "UsageError", "eval", "list", "load", "resume", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'intrigue' has no attribute {name!r}")
+    module, attribute = _HOMES[name].split(":")
+    return getattr(importlib.import_module(f"intrigue.{module}"), attribute)

@@ -1,0 +1,1 @@
+"""Types, protocols and arithmetic that every other part builds on."""

@@ -1,0 +1,1 @@
+"""Networks. They take batches, and their shapes follow from the spaces."""

@@ -1,0 +1,3 @@
+from intrigue.cli import main
+
+main()

@@ -1,0 +1,60 @@
+"""The protocol of agents."""
+
+import abc
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
+
+from jax import Array
+
+from intrigue.core.options import Count, Options
+from intrigue.core.returns import Stream
+from intrigue.core.rollout import Batch
+from intrigue.core.spec import Obs, Spec
+
+
+class AgentState(NamedTuple):
+    model: Any
+    """All that acting needs. A saved policy, and `--init-from`, take this alone."""
+    optimizer: Any
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Agent(Options, abc.ABC):
+    """Immutable settings with pure methods. Every array has one row per environment copy."""
+
+    rollout: Count = 64
+    """Steps of each copy between updates."""
+
+    architecture: ClassVar[tuple[str, ...]] = ()
+    """The settings that a run inherits along with another's policy."""
+
+    @classmethod
+    def defaults(cls, spec: Spec) -> dict[str, Any]:
+        """The settings that suit these spaces, where they differ from the class's own."""
+        return {}
+
+    @abc.abstractmethod
+    def init(self, key: Array, spec: Spec, streams: Sequence[str]) -> AgentState:
+        """A new agent that estimates the values of the named reward streams."""
+
+    @abc.abstractmethod
+    def initial_carry(self, copies: int) -> Any:
+        """What the agent remembers within an episode, before any."""
+
+    @abc.abstractmethod
+    def act(self, model: Any, carry: Any, obs: Obs, first: Array, key: Array | None) -> tuple[Any, Array, Any]:
+        """The next carry, the action (greedy without a key), and whatever `update` needs of this step."""
+
+    @abc.abstractmethod
+    def update(
+        self,
+        state: AgentState,
+        carry: Any,
+        batch: Batch,
+        extras: Any,
+        streams: dict[str, Stream],
+        steps: Array,
+        key: Array,
+    ) -> tuple[AgentState, dict[str, Array]]:
+        """Learn from a rollout that began after `steps` steps and ended with `carry`."""

@@ -1,0 +1,22 @@
+"""Exploration bonuses. Add and multiply them with `+` and `*`, or subclass `Bonus` to write your own."""
+
+from intrigue.bonuses.base import Bonus, NoBonus, Product, Scaled, Sum
+from intrigue.bonuses.counts import Counts, FirstVisit
+from intrigue.bonuses.expression import BONUSES, Auto, parse
+from intrigue.bonuses.noveld import NovelD
+from intrigue.bonuses.rnd import RND
+
+__all__ = [
+    "BONUSES",
+    "RND",
+    "Auto",
+    "Bonus",
+    "Counts",
+    "FirstVisit",
+    "NoBonus",
+    "NovelD",
+    "Product",
+    "Scaled",
+    "Sum",
+    "parse",
+]

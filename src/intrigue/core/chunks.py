@@ -1,0 +1,67 @@
+"""Batched work in pieces that fit the processor's cache."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from intrigue.core.spec import Obs
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def chunk_rows(obs: Obs) -> int:
+    """How many of these observations to put through a network at once."""
+    numbers = sum(math.prod(array.shape[1:]) for array in obs.values())
+    budget = 2**20 if on_cpu() else 2**27
+    return 2 ** int(math.log2(min(max(budget // numbers, 8), 2048 if on_cpu() else 2**16)))
+
+
+def take(tree: Any, rows: Any) -> Any:
+    return jax.tree.map(lambda array: array.at[rows].get(mode="clip"), tree)
+
+
+def fill_rows(target: Any, wanted: Array, compute: Callable[[Array], Any], chunk: int) -> Any:
+    """Set `target[rows] = compute(rows)` for the rows where `wanted` holds, paying only for those rows."""
+    size = len(wanted)
+    chunk = min(chunk, size)
+    (rows,) = jnp.nonzero(wanted, size=math.ceil(size / chunk) * chunk, fill_value=size)
+
+    def fill_chunk(index: Array, target: Any) -> Any:
+        part = lax.dynamic_slice_in_dim(rows, index * chunk, chunk)
+        values = compute(jnp.minimum(part, size - 1))
+        return jax.tree.map(lambda array, value: array.at[part].set(value, mode="drop"), target, values)
+
+    return lax.fori_loop(0, (wanted.sum() + chunk - 1) // chunk, fill_chunk, target)
+
+
+def mean_gradient(loss: Callable[[Any, Array], tuple[Array, Any]], params: Any, rows: Array, chunk: int) -> Any:
+    """The gradient and metrics of `loss(params, rows)`, averaged over equal slices of the last axis of `rows`."""
+    gradient = jax.grad(loss, has_aux=True)
+    width = rows.shape[-1]
+    limit = max(chunk * width // rows.size, 1)
+    if width <= limit:
+        return gradient(params, rows)
+    count = width // max(divisor for divisor in range(1, limit + 1) if width % divisor == 0)
+    slices = jnp.moveaxis(rows.reshape(*rows.shape[:-1], count, -1), -2, 0)
+
+    def add_slice(total: Any, part: Array) -> tuple[Any, Any]:
+        grads, metrics = gradient(params, part)
+        return jax.tree.map(jnp.add, total, grads), metrics
+
+    total, metrics = lax.scan(add_slice, jax.tree.map(jnp.zeros_like, params), slices)
+    return jax.tree.map(lambda grads: grads / count, total), jax.tree.map(jnp.mean, metrics)
+
+
+def where_rows(mask: Array, new: Any, old: Any) -> Any:
+    """Choose between two trees along their first axes. A leaf that both share costs nothing."""
+
+    def choose(new: Array, old: Array) -> Array:
+        return old if new is old else jnp.where(mask.reshape(mask.shape + (1,) * (old.ndim - mask.ndim)), new, old)
+
+    return jax.tree.map(choose, new, old)

@@ -1,0 +1,144 @@
+"""What an environment shows and accepts, in a form that is saved with a run.
+
+Inside Intrigue an observation is a flat dictionary with one array per `Field`, and an action is a flat vector.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import jax
+import msgspec
+import numpy as np
+
+from intrigue.core.errors import unknown
+
+Obs = dict[str, Any]
+Kind = Literal["vector", "image", "categories"]
+
+UNBOUNDED = 1e30
+"""Stands for an infinite bound, which JSON cannot hold."""
+
+LARGE_IMAGE = 36
+"""The shortest side that the three Atari convolutions fit."""
+
+
+class Field(msgspec.Struct, frozen=True):
+    """One array of the observation."""
+
+    name: str
+    path: tuple[str | int, ...]
+    """The keys that lead to it in the environment's own observation."""
+    kind: Kind
+    shape: tuple[int, ...]
+    dtype: str
+    low: tuple[float, ...]
+    """Repeats to fill the shape, as does `high`."""
+    high: tuple[float, ...]
+    channels_first: bool = False
+    frames: int = 1
+    """Above 1, that many recent values are stacked on a new first axis, oldest first."""
+
+    @property
+    def stacked_shape(self) -> tuple[int, ...]:
+        return self.shape if self.frames == 1 else (self.frames, *self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.stacked_shape)
+
+    @property
+    def bounded(self) -> bool:
+        return min(self.low) > -UNBOUNDED and max(self.high) < UNBOUNDED
+
+    @property
+    def image_size(self) -> tuple[int, ...]:
+        """An image's height and width."""
+        return self.shape[-2:] if self.channels_first or len(self.shape) == 2 else self.shape[-3:-1]
+
+    @property
+    def is_large_image(self) -> bool:
+        return self.kind == "image" and min(self.image_size) >= LARGE_IMAGE
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.resize(self.low, self.stacked_shape), np.resize(self.high, self.stacked_shape)
+
+    def pick(self, raw_obs: Any) -> Any:
+        for key in self.path:
+            raw_obs = raw_obs[key]
+        return raw_obs
+
+
+class Actions(msgspec.Struct, frozen=True):
+    """The action space. A discrete action is a vector of indices from 0; a continuous one spans -1 to 1."""
+
+    discrete: bool
+    shape: tuple[int, ...]
+    dtype: str
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.low)
+
+    @property
+    def choices(self) -> np.ndarray:
+        return (np.subtract(self.high, self.low) + 1).astype(int)
+
+    def decode(self, actions: Any) -> Any:
+        """Turn a batch of flat actions, in NumPy or JAX, into the environment's own."""
+        low, high = np.array(self.low), np.array(self.high)
+        if self.discrete:
+            actions = actions + low.astype(np.int32)
+        else:
+            bounded = (low > -UNBOUNDED) & (high < UNBOUNDED)
+            actions = actions * np.where(bounded, (high - low) / 2, 1) + np.where(bounded, (high + low) / 2, 0)
+            actions = actions.clip(low, high)
+        dtype = self.dtype if isinstance(actions, np.ndarray) else jax.dtypes.canonicalize_dtype(self.dtype)
+        return actions.astype(dtype).reshape(-1, *self.shape)
+
+
+class Spec(msgspec.Struct, frozen=True):
+    """The observation's fields, sorted by name, and the action space."""
+
+    fields: tuple[Field, ...]
+    actions: Actions
+
+    @property
+    def has_large_image(self) -> bool:
+        return any(field.is_large_image for field in self.fields)
+
+    def select(self, names: Sequence[str] | None) -> tuple[Field, ...]:
+        """The named fields, or all. The name of a nested Dict selects everything inside it."""
+        if names is None:
+            return self.fields
+        for name in names:
+            if not any(is_within(field.name, name) for field in self.fields):
+                raise unknown("observation key", name, (field.name for field in self.fields))
+        return tuple(field for field in self.fields if any(is_within(field.name, name) for name in names))
+
+    def blank(self, count: int) -> Obs:
+        return {field.name: np.zeros((count, *field.stacked_shape), field.dtype) for field in self.fields}
+
+    def layout(self) -> str:
+        """A description that is equal for two environments exactly when one policy fits both."""
+        seen = ", ".join(f"{field.name}: {field.kind} {field.stacked_shape}" for field in self.fields)
+        actions = self.actions
+        taken = f"discrete {actions.choices.tolist()}" if actions.discrete else f"continuous {actions.shape}"
+        return f"observations [{seen}] and {taken} actions"
+
+
+def is_within(name: str, group: str) -> bool:
+    return name == group or name.startswith(group + ".")
+
+
+def unstacked(fields: Sequence[Field]) -> tuple[Field, ...]:
+    """The fields as they are in `newest`."""
+    return tuple(msgspec.structs.replace(field, frames=1) for field in fields)
+
+
+def newest(fields: Sequence[Field], obs: Obs) -> Obs:
+    """These fields of a batch, with only the newest of any stacked frames."""
+    chosen = [(field, obs[field.name]) for field in fields]
+    return {field.name: array[:, -1] if array.ndim > len(field.shape) + 1 else array for field, array in chosen}

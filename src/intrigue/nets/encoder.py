@@ -1,0 +1,82 @@
+"""The network that turns any observation into a vector."""
+
+import math
+from collections.abc import Sequence
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from intrigue.core.errors import UsageError
+from intrigue.core.options import Count
+from intrigue.core.spec import LARGE_IMAGE
+from intrigue.nets.layers import ACTIVATIONS, Activation, Convolution, Dense
+
+Convolutions = tuple[tuple[Count, Count, Count], ...]
+"""The channels, kernel size and stride of each layer."""
+
+
+def default_convolutions(side: int) -> Convolutions:
+    if side >= LARGE_IMAGE:
+        return (32, 8, 4), (64, 4, 2), (64, 3, 1)
+    if side >= 12:
+        return (16, 4, 2), (32, 3, 1)
+    return ((16, min(side, 3), 1),)
+
+
+class Encoder(eqx.Module):
+    """Convolutions for each image, then dense layers over all fields together. It reads what `Inputs` gives."""
+
+    convolutions: dict[str, list[Convolution]]
+    layers: list[Dense]
+    activation: Activation = eqx.field(static=True)
+    size: int = eqx.field(static=True)
+
+    def __init__(
+        self,
+        key: Array,
+        shapes: dict[str, tuple[int, ...]],
+        hidden: Sequence[int],
+        activation: Activation = "relu",
+        convolutions: Convolutions | None = None,
+    ) -> None:
+        self.convolutions, self.layers, self.activation = {}, [], activation
+        size = 0
+        for name, shape in sorted(shapes.items()):
+            if len(shape) == 3:
+                key, image_key = jax.random.split(key)
+                plan = default_convolutions(min(shape[:2])) if convolutions is None else convolutions
+                self.convolutions[name], shape = _stack(image_key, name, shape, plan)
+            size += math.prod(shape)
+        for index, width in enumerate(hidden):
+            self.layers.append(Dense(jax.random.fold_in(key, index), size, width))
+            size = width
+        self.size = size
+
+    def __call__(self, inputs: dict[str, Array]) -> Array:
+        parts = []
+        for name, x in sorted(inputs.items()):
+            for convolution in self.convolutions.get(name, ()):
+                x = ACTIVATIONS[self.activation](convolution(x))
+            parts.append(x.reshape(len(x), -1))
+        x = jnp.concatenate(parts, -1)
+        for layer in self.layers:
+            x = ACTIVATIONS[self.activation](layer(x))
+        return x
+
+
+def _stack(
+    key: Array, name: str, shape: tuple[int, ...], plan: Convolutions
+) -> tuple[list[Convolution], tuple[int, ...]]:
+    height, width, channels = shape
+    layers = []
+    for index, (outputs, size, stride) in enumerate(plan):
+        if size > min(height, width):
+            raise UsageError(
+                f"The convolutions {plan} do not fit the {shape[0]}×{shape[1]} image {name!r}. "
+                "Set agent.convolutions to smaller kernels or strides."
+            )
+        layers.append(Convolution(jax.random.fold_in(key, index), channels, outputs, size, stride))
+        height, width, channels = (height - size) // stride + 1, (width - size) // stride + 1, outputs
+    return layers, (height, width, channels)

@@ -1,0 +1,79 @@
+"""Where settings come from: presets, config files and `KEY=VALUE` assignments, as nested tables."""
+
+import importlib.resources
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from intrigue.core.errors import UsageError, unknown
+
+Table = dict[str, Any]
+MAX_CONFIG_BYTES = 2**20
+
+
+def merge(*tables: Mapping[str, Any]) -> Table:
+    """Later tables win, key by key."""
+    merged: Table = {}
+    for table in tables:
+        for key, value in table.items():
+            both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+            merged[key] = merge(merged[key], value) if both else value
+    return merged
+
+
+def presets() -> dict[str, str]:
+    """The text of each preset, by name."""
+    files = (importlib.resources.files("intrigue.runs") / "presets").iterdir()
+    return {file.name.removesuffix(".toml"): file.read_text("utf-8") for file in files if file.name.endswith(".toml")}
+
+
+def read_preset(name: str) -> Table:
+    if name not in presets():
+        raise unknown("preset", name, presets())
+    return tomllib.loads(presets()[name])
+
+
+def read_config(path: str | os.PathLike[str]) -> Table:
+    try:
+        with Path(path).open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_CONFIG_BYTES + 1)
+        if len(text) > MAX_CONFIG_BYTES:
+            raise ValueError("it is over 1 MiB")
+        return tomllib.loads(text)
+    except (OSError, ValueError, RecursionError) as error:
+        raise UsageError(f"Cannot read the config file {path}: {error}. Give a TOML file saved as UTF-8.") from None
+
+
+def read_assignments(assignments: Mapping[str, Any] | Iterable[str]) -> Table:
+    """From `["env.copies=8"]` or `{"env.copies": 8}`."""
+    if isinstance(assignments, str):
+        assignments = [assignments]
+    pairs = assignments.items() if isinstance(assignments, Mapping) else map(_split, assignments)
+    tables = []
+    for key, value in pairs:
+        for name in reversed(key.split(".", 16)):
+            value = {name.strip(): value}
+        tables.append(value)
+    return merge(*tables)
+
+
+def _split(assignment: str) -> tuple[str, Any]:
+    key, equals, text = assignment.partition("=")
+    if not equals:
+        raise UsageError(f"Cannot read the setting {assignment!r}. Write KEY=VALUE, such as env.copies=16.")
+    return key, _value(text.strip())
+
+
+def _value(text: str) -> Any:
+    """A TOML value, where quotes around plain words may be left out, as a shell tends to remove them."""
+    if text in ("True", "False"):
+        return text == "True"
+    try:
+        return tomllib.loads(f"value = {'0' + text if text[:1] == '.' and text[1:2].isdigit() else text}")["value"]
+    except (ValueError, RecursionError):
+        inner = text[1:-1]
+        if text.startswith("[") and text.endswith("]") and not any(bracket in inner for bracket in "[("):
+            return [_value(item.strip()) for item in inner.split(",")]
+        return text

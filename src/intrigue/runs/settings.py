@@ -1,0 +1,88 @@
+"""Every setting of a run, as one checked and immutable tree."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import msgspec
+
+from intrigue.agents import AGENTS, PPO, Agent
+from intrigue.core.errors import UsageError, unknown
+from intrigue.core.options import Count, Fraction, Options, PositiveSteps, Schedule, Steps, build
+from intrigue.envs.settings import EnvSettings
+
+Seed = Annotated[int, msgspec.Meta(ge=0, lt=2**63 - 1)]
+Finite = Annotated[float, msgspec.Meta(ge=-1e30, le=1e30)]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RewardSettings(Options):
+    extrinsic: Schedule = 1.0
+    intrinsic: Schedule = 0.05
+    extrinsic_discount: Fraction = 0.99
+    intrinsic_discount: Fraction = 0.99
+    extrinsic_episodic: bool = True
+    intrinsic_episodic: bool = True
+    clip: bool = False
+    time_limit_is_terminal: bool = False
+    warm_up: Steps = 0
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EvalSettings(Options):
+    every: Steps = 0
+    episodes: Count = 100
+    greedy: bool = False
+    max_steps: PositiveSteps = 100_000
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CheckpointSettings(Options):
+    every: PositiveSteps = 100_000
+    keep: Count = 2
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LogSettings(Options):
+    every: PositiveSteps = 8192
+    info_keys: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings(Options):
+    bonus: str = "auto"
+    steps: PositiveSteps = 1_000_000
+    seed: Seed = 0
+    until_return: Finite | None = None
+    init_from: str | None = None
+    env: EnvSettings = dataclasses.field(default_factory=EnvSettings)
+    agent: PPO = dataclasses.field(default_factory=PPO)
+    reward: RewardSettings = dataclasses.field(default_factory=RewardSettings)
+    eval: EvalSettings = dataclasses.field(default_factory=EvalSettings)
+    checkpoint: CheckpointSettings = dataclasses.field(default_factory=CheckpointSettings)
+    log: LogSettings = dataclasses.field(default_factory=LogSettings)
+
+    @staticmethod
+    def from_table(table: Mapping[str, Any]) -> "Settings":
+        agent = table.get("agent", {})
+        if not isinstance(agent, Mapping):
+            raise UsageError(f"agent is a group of settings and cannot be {agent!r}. Set agent.name.")
+        name = str(agent.get("name", "ppo"))
+        if name not in AGENTS:
+            raise unknown("agent", name, AGENTS)
+        options = {key: value for key, value in agent.items() if key != "name"}
+        return build(Settings, {**table, "agent": build(AGENTS[name], options, "agent.")})
+
+    def to_table(self) -> dict[str, Any]:
+        """The inverse of `from_table`. TOML has no null, so settings that are None are left out."""
+        table = dataclasses.asdict(self, dict_factory=lambda items: {k: v for k, v in items if v is not None})
+        return {**table, "agent": {"name": agent_name(self.agent), **table["agent"]}}
+
+
+def agent_name(agent: Agent) -> str:
+    for name, cls in AGENTS.items():
+        if type(agent) is cls:
+            return name
+    raise UsageError(
+        f"{agent!r} is not an agent. Pass a name, or one of: {', '.join(c.__name__ for c in AGENTS.values())}."
+    )

@@ -1,0 +1,1 @@
+"""The training step, the drivers that feed it, and evaluation."""

@@ -1,0 +1,201 @@
+"""One stretch of training: from the newest checkpoint, or the seed, until the run ends or is stopped."""
+
+import contextlib
+import dataclasses
+import logging
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import msgspec
+
+from intrigue.core.errors import RunError
+from intrigue.envs.atari import ROOM
+from intrigue.envs.host import HostEnv
+from intrigue.envs.source import Source
+from intrigue.runs import checkpoints
+from intrigue.runs.folder import Folder
+from intrigue.runs.logs import Logs
+from intrigue.training import signals
+from intrigue.training.actor import Actor
+from intrigue.training.drivers import make_driver
+from intrigue.training.episodes import RECENT, Episodes
+from intrigue.training.evaluation import play
+from intrigue.training.learner import Learner
+from intrigue.training.progress import Display
+from intrigue.training.seeds import derive
+
+log = logging.getLogger("intrigue")
+
+Callback = Callable[[dict[str, Any]], object]
+SOLVE_EPISODES = 100
+
+
+@dataclasses.dataclass
+class Progress:
+    """What a checkpoint holds besides arrays."""
+
+    steps: int = 0
+    seconds: float = 0.0
+    steps_per_second: float | None = None
+    episodes: Episodes = dataclasses.field(default_factory=Episodes)
+    eval_return: float | None = None
+    solved: bool = False
+    episodes_at_last_check: int = 0
+    metrics_size: int = 0
+
+    @staticmethod
+    def of(folder: Folder) -> "Progress":
+        return (
+            msgspec.convert(checkpoints.load_progress(folder.latest()), Progress)
+            if folder.checkpoints()
+            else Progress()
+        )
+
+
+class Speed:
+    """Steps a second since the first iteration, which compiles; until there is a second one, including it."""
+
+    def __init__(self) -> None:
+        self._iterations, self._seconds = 0, 0.0
+
+    def add(self, steps: int, seconds: float) -> float:
+        self._seconds = seconds if self._iterations <= 1 else self._seconds + seconds
+        self._iterations += 1
+        return steps * max(self._iterations - 1, 1) / self._seconds
+
+
+class Session:
+    def __init__(self, folder: Folder, source: Source, learner: Learner, callback: Callback | None) -> None:
+        self._folder, self._source, self._learner, self._callback = folder, source, learner, callback
+        self._settings = settings = folder.settings
+        self._batch = learner.copies * learner.agent.rollout
+        self._warm_up = math.ceil(settings.reward.warm_up / learner.agent.rollout) * self._batch
+        self._actor = Actor(learner.agent, settings.eval.greedy)
+        self._eval_env: HostEnv | None = None
+        self._progress = Progress.of(folder)
+
+    def run(self, show_progress: bool) -> int | None:
+        """Train, and return the number of the signal that stopped it, if one did."""
+        progress, settings = self._progress, self._settings
+        self._started = time.monotonic() - progress.seconds
+        if progress.steps < settings.steps <= self._warm_up:
+            log.warning("All steps fall in the warm-up of %d. Raise the steps or lower reward.warm_up.", self._warm_up)
+        with contextlib.ExitStack() as self._cleanup:
+            received = self._cleanup.enter_context(signals.deferred())
+            display = self._cleanup.enter_context(Display(settings.steps, show_progress))
+            info_keys = (*settings.log.info_keys, *([ROOM] if self._source.has_rooms else []))
+            self._driver = self._closing(make_driver(self._learner, self._source, info_keys))
+            self._load()
+            self._logs = self._closing(Logs(self._folder, progress.steps, progress.metrics_size))
+            speeds, saved_at = {True: Speed(), False: Speed()}, progress.steps
+            while not (received or self._finished):
+                began, warming_up = time.monotonic(), progress.steps < self._warm_up
+                metrics = self._iterate(warming_up)
+                progress.steps_per_second = speeds[warming_up].add(self._batch, time.monotonic() - began)
+                evaluated = {} if warming_up else self._evaluate_if_due()
+                progress.seconds = time.monotonic() - self._started
+                row = {
+                    "steps": progress.steps,
+                    "seconds": progress.seconds,
+                    "steps_per_second": progress.steps_per_second,
+                }
+                row |= progress.episodes.summary() | metrics | evaluated
+                display.show(row, warming_up)
+                is_logged = bool(evaluated) or self._finished or self._crossed(settings.log.every)
+                if is_logged:
+                    self._logs.write(row)
+                if self._finished or self._crossed(settings.checkpoint.every):
+                    saved_at = self._save()
+                if is_logged and self._callback:
+                    self._callback(row)
+            if saved_at != progress.steps:
+                self._save()
+        return received[0] if received else None
+
+    @property
+    def _finished(self) -> bool:
+        solved = self._progress.solved and self._settings.until_return is not None
+        return solved or self._progress.steps >= self._settings.steps
+
+    def _closing(self, resource: Any) -> Any:
+        return self._cleanup.enter_context(contextlib.closing(resource))
+
+    def _crossed(self, every: int) -> bool:
+        return every > 0 and self._progress.steps // every > (self._progress.steps - self._batch) // every
+
+    def _load(self) -> None:
+        key = jax.random.key(derive(self._settings.seed, "init"))
+        self._driver.restart(derive(self._settings.seed, "env", self._progress.steps))
+        if self._folder.checkpoints():
+            template = {"learner": jax.eval_shape(self._learner.init, key), "env": self._driver.env_state}
+            stored = checkpoints.restore(template, checkpoints.load(self._folder.latest()), self._folder.path)
+            self._state, self._driver.env_state = stored["learner"], stored["env"]
+            if stored["env"] is None:
+                self._progress.episodes.restart()
+            return
+        self._state = jax.jit(self._learner.init)(key)
+        if self._settings.init_from is not None:
+            agent = self._state.agent
+            # A value head that the other run lacked stays as it was initialised.
+            tensors = checkpoints.flatten(agent.model) | checkpoints.load(self._folder.initial)
+            model = checkpoints.restore(agent.model, tensors, self._folder.initial)
+            self._state = self._state._replace(agent=agent._replace(model=model))
+
+    def _restart_episodes(self) -> None:
+        self._driver.restart(derive(self._settings.seed, "env", self._progress.steps))
+        self._progress.episodes.restart()
+
+    def _iterate(self, warming_up: bool) -> dict[str, float]:
+        progress = self._progress
+        seed = derive(self._settings.seed, "train", progress.steps)
+        self._state, played, logged = self._driver.iterate(self._state, progress.steps, seed, warming_up)
+        is_finite = logged.pop("finite", True)
+        metrics = {name: float(value) for name, value in logged.items()}
+        faulty = [name for name, value in metrics.items() if not math.isfinite(value)]
+        if faulty or not is_finite:
+            cause = "The bonus gave" if "raw_bonus" in faulty else "Training diverged, with"
+            raise RunError(
+                f"{cause} NaN or infinity after step {progress.steps}. Check any bonus of your own, lower the learning "
+                "rate, or scale the rewards down. Saved checkpoints are intact."
+            )
+        progress.steps += self._batch
+        if not warming_up:
+            progress.episodes.add(played, self._settings.log.info_keys, self._source.has_rooms)
+        elif progress.steps == self._warm_up:
+            self._restart_episodes()
+        return metrics
+
+    def _evaluate_if_due(self) -> dict[str, float]:
+        progress, settings, target = self._progress, self._settings, self._settings.until_return
+        # Successes end sooner than time-outs, so the training mean runs high, and only prompts a fresh evaluation.
+        is_rested = progress.episodes.count >= progress.episodes_at_last_check + RECENT or self._finished
+        mean = progress.episodes.mean()
+        is_check = target is not None and mean is not None and mean >= target and is_rested
+        if not (is_check or self._crossed(settings.eval.every)):
+            return {}
+        episodes = SOLVE_EPISODES if is_check else settings.eval.episodes
+        if self._eval_env is None:
+            self._eval_env = self._closing(self._source.open(min(self._source.copies, max(episodes, SOLVE_EPISODES))))
+        seed = derive(settings.seed, "eval", progress.steps)
+        self._actor.load(self._state.agent.model, derive(seed, "act"))
+        score = progress.eval_return = play(
+            self._eval_env, self._actor, episodes, seed, settings.eval.max_steps
+        ).mean_return
+        if self._source.is_shared:
+            self._restart_episodes()
+        if target is not None and episodes >= SOLVE_EPISODES:
+            progress.episodes_at_last_check, progress.solved = progress.episodes.count, score >= target
+        best = self._folder.best
+        if not best.exists() or score > checkpoints.load_progress(best)["eval_return"]:
+            model = {"learner": {"agent": {"model": self._state.agent.model}}}
+            checkpoints.save(best, checkpoints.flatten(model), {"steps": progress.steps, "eval_return": score})
+        return {"eval_return": score}
+
+    def _save(self) -> int:
+        self._progress.metrics_size = self._logs.sync()
+        tensors = checkpoints.flatten({"learner": self._state, "env": self._driver.env_state})
+        self._folder.save_checkpoint(self._progress.steps, tensors, dataclasses.asdict(self._progress))
+        return self._progress.steps

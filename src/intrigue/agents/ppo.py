@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from intrigue.agents.actor_critic import ActorCritic, Model, Torso
 from intrigue.agents.base import Agent, AgentState
-from intrigue.core.chunks import fill_rows, mean_gradient, take
+from intrigue.core.chunks import fill_rows, mean_gradient, permutation, take
 from intrigue.core.moments import Moments
 from intrigue.core.options import Count, Fraction, NonNegative, Positive, Schedule, value_at
 from intrigue.core.returns import Stream, advantages
@@ -209,7 +209,8 @@ class PPO(Agent):
         size = len(sequences) // count
 
         def epoch(key: Array) -> Array:
-            order = jax.random.permutation(key, sequences) if self.shuffle or len(sequences) % count else sequences
+            is_shuffled = self.shuffle or len(sequences) % count  # or the same remainder would always be left out
+            order = sequences[permutation(key, len(sequences))] if is_shuffled else sequences
             return order[: count * size].reshape(count, size, -1).swapaxes(1, 2)
 
         return jax.vmap(epoch)(jax.random.split(key, self.epochs)).reshape(self.epochs * count, -1, size)

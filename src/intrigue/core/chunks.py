@@ -18,12 +18,21 @@ def on_cpu() -> bool:
 def chunk_rows(obs: Obs) -> int:
     """How many of these observations to put through a network at once."""
     numbers = sum(math.prod(array.shape[1:]) for array in obs.values())
-    budget = 2**20 if on_cpu() else 2**27
+    budget = 2**21 if on_cpu() else 2**27
     return 2 ** int(math.log2(min(max(budget // numbers, 8), 2048 if on_cpu() else 2**16)))
 
 
 def take(tree: Any, rows: Any) -> Any:
     return jax.tree.map(lambda array: array.at[rows].get(mode="clip"), tree)
+
+
+def permutation(key: Array, size: int) -> Array:
+    """A random order. Sorting one array, with the index in its low bits, is several times faster than JAX's way."""
+    bits = (size - 1).bit_length()
+    if bits > 20:  # too few random bits would be left
+        return jax.random.permutation(key, size)
+    packed = jax.random.bits(key, (size,), jnp.uint32) << bits | jnp.arange(size, dtype=jnp.uint32)
+    return (jnp.sort(packed) & (2**bits - 1)).astype(int)
 
 
 def fill_rows(target: Any, wanted: Array, compute: Callable[[Array], Any], chunk: int) -> Any:

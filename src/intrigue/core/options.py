@@ -65,11 +65,17 @@ def checked(name: str, value: Any, hint: Any) -> Any:
             if any(earlier[0] >= later[0] for earlier, later in pairwise(points)):
                 raise ValueError("a schedule's steps must increase")
             return msgspec.convert(points, hint)
-        return msgspec.convert(value, hint)
+        return msgspec.convert([value] if _is_list(hint) and isinstance(value, str | int) else value, hint)
     except (ValueError, TypeError, msgspec.ValidationError) as error:
         choices = typing.get_args(hint) if typing.get_origin(hint) is typing.Literal else ()
         reason = f"choose from {', '.join(choices)}" if choices else str(error).replace("`", "")
         raise _BadValueError(f"{name} cannot be {value!r}: {reason[0].lower()}{reason[1:]}.") from None
+
+
+def _is_list(hint: Any) -> bool:
+    """Whether a setting takes several values, so that a lone one stands for a list of it."""
+    origin = typing.get_origin(hint)
+    return origin is tuple or (hint != Schedule and any(map(_is_list, typing.get_args(hint))))
 
 
 class _BadValueError(UsageError):
@@ -103,7 +109,7 @@ def build(cls: type[Built], table: Any, prefix: str = "") -> Built:
     values = {}
     for name, value in table.items():
         if name not in hints:
-            raise unknown("setting", _first_key(prefix + name, value), _keys(cls, prefix))
+            raise unknown("setting", _first_key(prefix + name, value), dotted_keys(cls, prefix))
         nested = dataclasses.is_dataclass(hints[name]) and not dataclasses.is_dataclass(value)
         values[name] = build(hints[name], value, f"{prefix}{name}.") if nested else value
     try:
@@ -119,10 +125,10 @@ def _first_key(name: str, value: Any) -> str:
     return name
 
 
-def _keys(cls: type, prefix: str) -> list[str]:
+def dotted_keys(cls: type, prefix: str = "") -> list[str]:
     keys = []
     for field in dataclasses.fields(cls):
         hint = _hints(cls)[field.name]
         is_table = isinstance(hint, type) and dataclasses.is_dataclass(hint)
-        keys += _keys(hint, f"{prefix}{field.name}.") if is_table else [prefix + field.name]
+        keys += dotted_keys(hint, f"{prefix}{field.name}.") if is_table else [prefix + field.name]
     return keys

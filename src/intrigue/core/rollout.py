@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from intrigue.core.chunks import chunk_rows, take
+from intrigue.core.chunks import chunk_rows, permutation, take
 from intrigue.core.spec import Obs
 
 
@@ -111,7 +110,7 @@ class Batch(NamedTuple):
 
     def shuffled(self, key: Array) -> Array:
         """`size` indices in random order, all of real transitions: each once, or again to make up the number."""
-        order = jax.random.permutation(key, self.size)
+        order = permutation(key, self.size)
         if self.rollout.valid is None:
             return order
         valid = self.rollout.valid.reshape(-1)[order]

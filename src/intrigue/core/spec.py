@@ -88,13 +88,13 @@ class Actions(msgspec.Struct, frozen=True):
 
     def decode(self, actions: Any) -> Any:
         """Turn a batch of flat actions, in NumPy or JAX, into the environment's own."""
-        low, high = np.array(self.low), np.array(self.high)
-        if self.discrete:
-            actions = actions + low.astype(np.int32)
-        else:
+        if not self.discrete:
+            low, high = np.array(self.low), np.array(self.high)
             bounded = (low > -UNBOUNDED) & (high < UNBOUNDED)
             actions = actions * np.where(bounded, (high - low) / 2, 1) + np.where(bounded, (high + low) / 2, 0)
             actions = actions.clip(low, high)
+        elif any(self.low):
+            actions = actions + np.array(self.low, np.int32)
         dtype = self.dtype if isinstance(actions, np.ndarray) else jax.dtypes.canonicalize_dtype(self.dtype)
         return actions.astype(dtype).reshape(-1, *self.shape)
 

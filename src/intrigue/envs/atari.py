@@ -35,7 +35,8 @@ def game_kwargs(spec: EnvSpec, settings: EnvSettings) -> dict[str, Any] | None:
     if settings.atari.sticky_actions is not None and "repeat_action_probability" not in settings.kwargs:
         kwargs["repeat_action_probability"] = settings.atari.sticky_actions
     if settings.max_steps:
-        kwargs["max_num_frames_per_episode"] = settings.max_steps * FRAME_SKIP
+        frames = settings.max_steps * settings.kwargs.get("frameskip", FRAME_SKIP)
+        kwargs["max_num_frames_per_episode"] = min(frames, kwargs.get("max_num_frames_per_episode") or frames)
     return kwargs
 
 

@@ -18,6 +18,8 @@ class HostEnv(abc.ABC):
     """Copies of one environment. An episode that ends is followed by a new one."""
 
     copies: int
+    idles = False
+    """Whether a reset takes a step of its own, which `Outcome.valid` then marks."""
 
     @abc.abstractmethod
     def reset(self, seed: int) -> Obs:
@@ -41,6 +43,7 @@ class Guarded(HostEnv):
         with blame_environment("starting"):
             self._backend = make()
         self.copies, self._spec, self._frames = self._backend.copies, spec, spec.fields[0].frames
+        self.idles = self._backend.idles
         self._floats = [field.name for field in spec.fields if field.dtype == "float32"]
 
     def reset(self, seed: int) -> Obs:

@@ -89,8 +89,8 @@ def _from_id(env_id: str, settings: EnvSettings) -> Source:
     is_stock = str(spec.entry_point).startswith(("gymnasium.", "minigrid."))
     if is_stock and has_twin(spec.id) and not (settings.kwargs or settings.max_steps):
         faster["envpool"] = functools.partial(Pool, spec.id, {})
-    kwargs = {"max_episode_steps": settings.max_steps, "disable_env_checker": True, **settings.kwargs}
-    return _from_factory(functools.partial(gym.make, spec, **kwargs), settings, faster)
+    kwargs = {"disable_env_checker": True, **settings.kwargs}
+    return _from_factory(functools.partial(gym.make, spec, **kwargs), settings, faster, settings.max_steps)
 
 
 def _from_object(env: Any, settings: EnvSettings) -> Source:
@@ -174,8 +174,10 @@ def _from_vector(env: Any, settings: EnvSettings) -> Source:
 
 def _from_pool(task: str, settings: EnvSettings) -> Source:
     _refuse(settings, "EnvPool's own tasks", "wrappers", "workers")
-    kwargs = {**settings.kwargs, **({"max_episode_steps": settings.max_steps} if settings.max_steps else {})}
+    kwargs = dict(settings.kwargs)
     probe = make_pool(task, kwargs, copies=1, seed=0)
+    if settings.max_steps:
+        kwargs["max_episode_steps"] = min(settings.max_steps, probe.config["max_episode_steps"])
     obs = probe.reset()[0] if "agent_view_size" in probe.config else None
     spec = _read_spec(probe.observation_space, probe.action_space, settings, obs)
     probe.close()

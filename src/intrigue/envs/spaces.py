@@ -118,7 +118,7 @@ def _kind(space: spaces.Space, shape: tuple[int, ...], span: float) -> Kind:
         if not isinstance(space, spaces.MultiBinary):
             return "categories"
     elif space.dtype is not None and space.dtype.kind in "iu" and 1 < span < MAX_BOX_CLASSES:
-        return "categories" if math.prod(shape) * span < MAX_ONE_HOT / 8 or len(shape) < 2 else "image"
+        return "categories" if math.prod(shape) * (span + 1) <= MAX_ONE_HOT / 2 or len(shape) < 2 else "image"
     if len(shape) == 2:
         is_pixels = space.dtype == np.uint8 and span > MAX_BOX_CLASSES and min(shape) >= 8
         return "image" if is_pixels or (min(shape) >= LARGE_IMAGE and span < UNBOUNDED) else "vector"

@@ -19,6 +19,7 @@ class Vector(HostEnv):
         # The attribute comes first: some classes share one metadata dictionary among all their instances.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+        self.idles = self._mode is AutoresetMode.NEXT_STEP
 
     def reset(self, seed: int) -> Obs:
         self._resetting = np.zeros(self.copies, bool)
@@ -30,7 +31,7 @@ class Vector(HostEnv):
         reward, terminated, truncated = np.array(reward, float), np.array(terminated, bool), np.array(truncated, bool)
         info = read_info(raw_info, self._info_keys, self.copies)
         ended = terminated | truncated
-        if self._mode is AutoresetMode.NEXT_STEP:
+        if self.idles:
             # Wrappers and custom classes need not support partial resets, so the idle step is taken and marked.
             first, self._resetting = self._resetting, ended
             return Outcome(obs, arrival, np.where(first, 0, reward), terminated, truncated, first, info, valid=~first)

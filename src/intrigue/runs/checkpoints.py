@@ -12,8 +12,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from intrigue.core.errors import UsageError
-from intrigue.runs.files import write_whole
+from intrigue.core.errors import RunError, UsageError
+from intrigue.runs.files import replacing
 
 Tensors = dict[str, np.ndarray]
 
@@ -42,7 +42,11 @@ def restore(template: Any, tensors: Mapping[str, np.ndarray], origin: object) ->
 
 
 def save(path: Path, tensors: Tensors, progress: Mapping[str, Any]) -> None:
-    write_whole(path, safetensors.numpy.save(tensors, {"progress": json.dumps(progress)}))
+    with replacing(path) as scratch:
+        try:
+            safetensors.numpy.save_file(tensors, scratch, {"progress": json.dumps(progress)})
+        except safetensors.SafetensorError as error:
+            raise RunError(f"Cannot write {path}: {error}. Make room on the disk, then resume.") from None
 
 
 def load(path: Path, prefix: str = "") -> Tensors:

@@ -1,7 +1,10 @@
 """Where settings come from: presets, config files and `KEY=VALUE` assignments, as nested tables."""
 
+import contextlib
 import importlib.resources
+import json
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -11,6 +14,7 @@ from intrigue.core.errors import UsageError, unknown
 
 Table = dict[str, Any]
 MAX_CONFIG_BYTES = 2**20
+_LIST_ITEM = re.compile(r"[^\[\],\s(][^\[\],(]*(\([^)]*\))?")
 
 
 def merge(*tables: Mapping[str, Any]) -> Table:
@@ -70,10 +74,10 @@ def _value(text: str) -> Any:
     """A TOML value, where quotes around plain words may be left out, as a shell tends to remove them."""
     if text in ("True", "False"):
         return text == "True"
-    try:
-        return tomllib.loads(f"value = {'0' + text if text[:1] == '.' and text[1:2].isdigit() else text}")["value"]
-    except (ValueError, RecursionError):
-        inner = text[1:-1]
-        if text.startswith("[") and text.endswith("]") and not any(bracket in inner for bracket in "[("):
-            return [_value(item.strip()) for item in inner.split(",")]
-        return text
+    spellings = [re.sub(r"^\.(?=\d)", "0.", text)]
+    if text.startswith("["):
+        spellings.append(_LIST_ITEM.sub(lambda item: json.dumps(_value(item[0].strip()), default=str), text))
+    for spelling in spellings:
+        with contextlib.suppress(ValueError, RecursionError):
+            return tomllib.loads(f"value = {spelling}")["value"]
+    return text

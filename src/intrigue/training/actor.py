@@ -8,6 +8,7 @@ from jax import Array
 
 from intrigue.agents.base import Agent
 from intrigue.core.spec import Obs
+from intrigue.training.seeds import key_of
 
 
 class Actor:
@@ -15,7 +16,7 @@ class Actor:
 
     def __init__(self, agent: Agent, greedy: bool) -> None:
         def act(leaves: list[Array], carry: Any, obs: Obs, first: Array, counter: Array) -> tuple[Any, Array]:
-            key = None if greedy else jax.random.wrap_key_data(counter, impl="threefry2x32")
+            key = None if greedy else key_of(counter)
             return agent.act(jax.tree.unflatten(self._structure, leaves), carry, obs, first, key)[:2]
 
         self._agent, self._act = agent, jax.jit(act)

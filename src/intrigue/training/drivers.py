@@ -11,10 +11,12 @@ import numpy as np
 from jax import Array, lax
 
 from intrigue.core.rollout import Rollout
+from intrigue.core.spec import Obs
 from intrigue.envs.compiled import Vectorized, VectorState
 from intrigue.envs.host import HostEnv, not_finite
 from intrigue.envs.source import Source
 from intrigue.training.learner import Learner, LearnerState, all_finite
+from intrigue.training.seeds import key_of
 
 
 class Played(NamedTuple):
@@ -26,6 +28,9 @@ class Played(NamedTuple):
     info: dict[str, Any]
 
 
+Iteration = tuple[LearnerState, Played, dict[str, Any]]
+
+
 class Driver(abc.ABC):
     env_state: Any = None
     """The environments' state, where a checkpoint can hold it."""
@@ -35,9 +40,11 @@ class Driver(abc.ABC):
         """Start a new episode in every copy."""
 
     @abc.abstractmethod
-    def iterate(
-        self, state: LearnerState, steps: int, seed: int, warming_up: bool
-    ) -> tuple[LearnerState, Played, dict]:
+    def compile(self, state: LearnerState, warming_up: bool) -> None:
+        """Get ready for that kind of iteration. It follows a `restart`."""
+
+    @abc.abstractmethod
+    def iterate(self, state: LearnerState, steps: int, seed: int, warming_up: bool) -> Iteration:
         """Play one rollout and learn from it. `state` is used up."""
 
     def close(self) -> None:  # noqa: B027
@@ -54,15 +61,17 @@ class CompiledDriver(Driver):
     def __init__(self, learner: Learner, env: Vectorized) -> None:
         self._learner, self._env = learner, env
         self._reset = jax.jit(lambda seed: env.reset(jax.random.key(seed)))
-        self._iterate = jax.jit(self._play_and_learn, static_argnums=4, donate_argnums=(0, 1))
+        self._programs: dict[bool, Any] = {}
 
     def restart(self, seed: int) -> None:
         self.env_state = self._reset(seed)
 
-    def iterate(
-        self, state: LearnerState, steps: int, seed: int, warming_up: bool
-    ) -> tuple[LearnerState, Played, dict]:
-        state, self.env_state, *results = self._iterate(state, self.env_state, np.float32(steps), seed, warming_up)
+    def compile(self, state: LearnerState, warming_up: bool) -> None:
+        program = jax.jit(self._play_and_learn, static_argnums=4, donate_argnums=(0, 1))
+        self._programs[warming_up] = program.lower(state, self.env_state, np.float32(0), 0, warming_up).compile()
+
+    def iterate(self, state: LearnerState, steps: int, seed: int, warming_up: bool) -> Iteration:
+        state, self.env_state, *results = self._programs[warming_up](state, self.env_state, np.float32(steps), seed)
         played, metrics, finite = jax.device_get(results)
         for what, is_finite in finite.items():
             if not is_finite:
@@ -110,57 +119,67 @@ class HostDriver(Driver):
         self._learner, self._env = learner, env
         rows = (2 * learner.agent.rollout + 1) * learner.copies
         self._observations = {f.name: _aligned((rows, *f.stacked_shape), f.dtype) for f in learner.spec.fields}
-        self._act = jax.jit(self._act_on_leaves, static_argnums=5)
-        self._learn = jax.jit(self._learn_from_seed, static_argnums=5, donate_argnums=0)
+        self._programs: dict[bool, tuple[Any, Any]] = {}
 
     def restart(self, seed: int) -> None:
         self._obs, self._first = self._env.reset(seed), np.ones(self._learner.copies, bool)
 
-    def iterate(
-        self, state: LearnerState, steps: int, seed: int, warming_up: bool
-    ) -> tuple[LearnerState, Played, dict]:
+    def compile(self, state: LearnerState, warming_up: bool) -> None:
+        learner, length = self._learner, self._learner.agent.rollout
+        leaves, structure = jax.tree.flatten(state.agent.model)
+
+        def act(leaves: list[Array], carry: Any, obs: Obs, first: Array, counter: Array) -> Any:
+            return learner.act(jax.tree.unflatten(structure, leaves), carry, obs, first, key_of(counter), warming_up)
+
+        def learn(state: LearnerState, rollout: Rollout, extras: Any, steps: Array, seed: Array) -> Any:
+            return learner.learn(state, rollout, extras, steps, jax.random.key(seed), warming_up)
+
+        acting = jax.jit(act).lower(leaves, state.carry, self._obs, self._first, np.zeros(2, np.uint32))
+        _, action, extras = jax.tree.map(lambda x: jax.ShapeDtypeStruct((length, *x.shape), x.dtype), acting.out_info)
+        first = np.zeros((length + 1, learner.copies), bool)
+        flags = first[1:]
+        rollout = Rollout(
+            self._observations, first, action, flags.astype("f"), flags, flags, flags if self._env.idles else None
+        )
+        learning = jax.jit(learn, donate_argnums=0).lower(state, rollout, extras, np.float32(0), 0)
+        self._programs[warming_up] = acting.compile(), learning.compile()
+
+    def iterate(self, state: LearnerState, steps: int, seed: int, warming_up: bool) -> Iteration:
         length, copies = self._learner.agent.rollout, self._learner.copies
-        # Flattening the model costs more than running it, so that is done once per rollout.
-        leaves, self._model_structure = jax.tree.flatten(state.agent.model)
-        carry, firsts, history, used = state.carry, [self._first], [], (length + 1) * copies
+        act, learn = self._programs[warming_up]
+        leaves = jax.tree.leaves(state.agent.model)  # flattening the model costs more than running it
+        carry, firsts, decisions, outcomes, used = state.carry, [self._first], [], [], (length + 1) * copies
         self._store(0, self._obs)
         for step in range(length):
-            counter = np.array([seed, step], np.uint32)
-            carry, action, extras = self._act(leaves, carry, self._obs, self._first, counter, warming_up)
+            carry, action, extras = act(leaves, carry, self._obs, self._first, np.array([seed, step], np.uint32))
             action = np.asarray(action)
             outcome = self._env.step(action)
             self._obs, self._first = outcome.obs, outcome.first
             self._store((step + 1) * copies, outcome.obs)
-            if outcome.valid is None and outcome.first.any():
+            if not self._env.idles and outcome.first.any():
                 used = self._store(used, {name: values[outcome.first] for name, values in outcome.arrival.items()})
             firsts.append(outcome.first)
-            history.append((action, extras, outcome[2:]))
-        action, extras, (reward, terminated, truncated, _, info, valid) = jax.tree.map(lambda *x: np.array(x), *history)
-        rollout = Rollout(
-            self._observations, np.array(firsts), action, reward.astype("f"), terminated, truncated, valid
-        )
-        state, metrics = self._learn(state._replace(carry=carry), rollout, extras, np.float32(steps), seed, warming_up)
-        # JAX reads the observations in place, so it must be done before they are written again.
-        jax.block_until_ready(state)
+            decisions.append((action, extras))
+            outcomes.append((outcome.reward, outcome.terminated, outcome.truncated, outcome.valid, outcome.info))
+        action, extras = jax.tree.map(_stack, *decisions)
+        reward, terminated, truncated, valid, info = jax.tree.map(_stack, *outcomes)
+        rollout = Rollout(self._observations, _stack(*firsts), action, reward.astype("f"), terminated, truncated, valid)
+        state, metrics = learn(state._replace(carry=carry), rollout, extras, np.float32(steps), seed)
+        jax.block_until_ready(state)  # JAX reads the observations in place, and the next rollout overwrites them
         played = Played(reward, terminated | truncated, np.ones(reward.shape, bool) if valid is None else valid, info)
         return state, played, jax.device_get(metrics)
 
     def close(self) -> None:
         self._env.close()
 
-    def _store(self, row: int, obs: dict[str, np.ndarray]) -> int:
+    def _store(self, row: int, obs: Obs) -> int:
         for name, values in obs.items():
             self._observations[name][row : row + len(values)] = values
         return row + len(values)
 
-    def _act_on_leaves(self, leaves: list, carry: Any, obs: Any, first: Array, counter: Array, warming_up: bool) -> Any:
-        model = jax.tree.unflatten(self._model_structure, leaves)
-        return self._learner.act(
-            model, carry, obs, first, jax.random.wrap_key_data(counter, impl="threefry2x32"), warming_up
-        )
 
-    def _learn_from_seed(self, state: Any, rollout: Rollout, extras: Any, steps: Array, seed: Array, warm: bool) -> Any:
-        return self._learner.learn(state, rollout, extras, steps, jax.random.key(seed), warm)
+def _stack(*steps: Any) -> np.ndarray:
+    return np.array([np.asarray(step) for step in steps])  # NumPy would walk a JAX array number by number
 
 
 def _aligned(shape: tuple[int, ...], dtype: str) -> np.ndarray:

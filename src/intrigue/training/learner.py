@@ -10,6 +10,7 @@ from jax import Array
 from intrigue.agents.base import Agent, AgentState
 from intrigue.bonuses.base import Bonus, NoBonus
 from intrigue.bonuses.scoring import Scale, embed_rollout, score_rollout
+from intrigue.core.chunks import where_rows
 from intrigue.core.errors import UsageError
 from intrigue.core.options import ever_positive, value_at
 from intrigue.core.returns import Stream
@@ -86,6 +87,8 @@ class Learner:
         if "intrinsic" in streams:
             metrics["intrinsic_weight"] = streams["intrinsic"].weight[-1, 0]
         learned = LearnerState(agent, state.carry, bonus, memory, scale)
+        if rollout.valid is not None and len(rollout.valid) == 1:  # only then can every step be a mere reset
+            learned = where_rows(rollout.valid.any(), learned, state)
         return learned, {**bonus_metrics, **agent_metrics, **metrics, "finite": all_finite((agent, scale))}
 
     def _streams(self, extrinsic: Array, intrinsic: Array, steps: Array) -> dict[str, Stream]:

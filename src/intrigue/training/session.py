@@ -1,9 +1,11 @@
 """One stretch of training: from the newest checkpoint, or the seed, until the run ends or is stopped."""
 
 import contextlib
+import ctypes
 import dataclasses
 import logging
 import math
+import platform
 import time
 from collections.abc import Callable
 from typing import Any
@@ -56,7 +58,7 @@ class Progress:
 
 
 class Speed:
-    """Steps a second since the first iteration, which compiles; until there is a second one, including it."""
+    """Steps a second. The first iteration runs on cold buffers, so it counts only until there is a second."""
 
     def __init__(self) -> None:
         self._iterations, self._seconds = 0, 0.0
@@ -89,6 +91,7 @@ class Session:
             info_keys = (*settings.log.info_keys, *([ROOM] if self._source.has_rooms else []))
             self._driver = self._closing(make_driver(self._learner, self._source, info_keys))
             self._load()
+            self._compile()
             self._logs = self._closing(Logs(self._folder, progress.steps, progress.metrics_size))
             speeds, saved_at = {True: Speed(), False: Speed()}, progress.steps
             while not (received or self._finished):
@@ -143,6 +146,13 @@ class Session:
             tensors = checkpoints.flatten(agent.model) | checkpoints.load(self._folder.initial)
             model = checkpoints.restore(agent.model, tensors, self._folder.initial)
             self._state = self._state._replace(agent=agent._replace(model=model))
+
+    def _compile(self) -> None:
+        """Compile before any rollout fills its buffers, so that the two never need memory at once."""
+        for warming_up in {self._progress.steps < self._warm_up, False}:
+            _release_compiler_memory()
+            self._driver.compile(self._state, warming_up)
+        _release_compiler_memory()
 
     def _restart_episodes(self) -> None:
         self._driver.restart(derive(self._settings.seed, "env", self._progress.steps))
@@ -199,3 +209,9 @@ class Session:
         tensors = checkpoints.flatten({"learner": self._state, "env": self._driver.env_state})
         self._folder.save_checkpoint(self._progress.steps, tensors, dataclasses.asdict(self._progress))
         return self._progress.steps
+
+
+def _release_compiler_memory() -> None:
+    """glibc keeps the few hundred megabytes that compiling used, unless it is asked for them."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -90,7 +90,7 @@ def spec_of(observation_space, action_space=None, **options):
 def batch_of(visits, resets=None, reward=None, actions=None, valid=None):
     """From observations shaped [steps + 1, copies, ...]. `resets` maps (step, copy) to the observation that replaces
     that step's arrival, as the episode ends there."""
-    visits = {"obs": np.array(visits)} if not isinstance(visits, dict) else jax.tree.map(np.array, visits)
+    visits = {name: np.array(x) for name, x in (visits if isinstance(visits, dict) else {"obs": visits}).items()}
     steps, copies = next(iter(visits.values())).shape[:2]
     steps -= 1
     first = np.zeros((steps + 1, copies), bool)
@@ -129,7 +129,7 @@ class Scorer:
     def update(self, batch, times=1):
         for index in range(times):
             self.state, metrics = self._update(self.state, batch, jax.random.key(index))
-        return metrics
+        return jax.tree.map(float, metrics)
 
 
 def continuing(batch):

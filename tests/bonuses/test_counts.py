@@ -13,6 +13,7 @@ from intrigue import UsageError
 from intrigue.bonuses import Counts, FirstVisit
 from intrigue.bonuses.cells import Cells
 from intrigue.bonuses.tables import Table
+from intrigue.envs.host import read_batch
 
 STATES = spec_of(spaces.Discrete(10))
 
@@ -22,8 +23,9 @@ def visits(rewards):
 
 
 def cells_of(space, observations, **options):
-    cells = Cells(jax.random.key(0), spec_of(space).fields, **{"bins": 20, "exact": False, **options})
-    prints = jax.jit(Cells.__call__)(cells, {"obs": np.asarray(observations, space.dtype)})
+    fields = spec_of(space).fields
+    cells = Cells(jax.random.key(0), fields, **{"bins": 20, "exact": False, **options})
+    prints = jax.jit(Cells.__call__)(cells, read_batch(fields, np.asarray(observations, space.dtype)))
     return [tuple(row) for row in prints.tolist()]
 
 

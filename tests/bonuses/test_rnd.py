@@ -23,7 +23,7 @@ def vectors(seed, copies=1):
 def trained():
     scorer = Scorer(RND(predictor_hidden=(32,)), FRAMES, copies=2).prepare(batch_of(frames(0)))
     start = scorer.state
-    scorer.update(batch_of(frames(0)), times=40)
+    scorer.update(batch_of(frames(0)), times=150)
     return start, scorer
 
 

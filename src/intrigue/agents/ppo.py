@@ -103,7 +103,7 @@ class PPO(Agent):
         policy_key, heads_key, *torso_keys = jax.random.split(key, 3 if self.shared else 4)
         torsos = [self._torso(torso_key, inputs) for torso_key in torso_keys]
         policy = ActionHead(policy_key, torsos[0].size, spec.actions)
-        network = ActorCritic.create(heads_key, torsos, policy, streams, self.residual_heads)
+        network: Any = ActorCritic.create(heads_key, torsos, policy, streams, self.residual_heads)
         model = Model(network, inputs, {name: Moments.empty() for name in streams})
         return AgentState(model, self._optimizer().init(network))
 

@@ -84,15 +84,15 @@ class Run:
         given = {"--episodes": episodes, "--seed": seed or None, "--video": video, "--backend": backend}
         words = [word for flag, value in given.items() if value is not None for word in (flag, str(value))]
         command = shlex.join(["eval", *words, *["--greedy"] * greedy, *["--best"] * best])
-        episodes = checked("episodes", self.settings.eval.episodes if episodes is None else episodes, Count)
+        count = checked("episodes", self.settings.eval.episodes if episodes is None else episodes, Count)
         seed, max_steps = checked("seed", seed, Seed), self.settings.eval.max_steps
         if video is not None:
             videos.check_path(Path(video))
         env = self._env if env is None else env
         source = reopen_env(self._folder, command, env, wrappers or self._wrappers, backend)
         actor = self._actor(greedy, seed, best)
-        with contextlib.closing(source.open(min(episodes, source.copies))) as copies:
-            evaluation = play(copies, actor, episodes, seed, max_steps)
+        with contextlib.closing(source.open(min(count, source.copies))) as copies:
+            evaluation = play(copies, actor, count, seed, max_steps)
         if video is not None:
             with contextlib.closing(source.open(1, drawing=True)) as single:
                 shown = videos.record(Path(video), single, source.spec, actor, derive(seed, "video"), max_steps)

@@ -118,7 +118,7 @@ def resume(
         folder = Folder(run)
         done, settings = Progress.of(folder), folder.settings
         if steps is not None:
-            settings = dataclasses.replace(settings, steps=steps)  # type: ignore[arg-type]
+            settings = dataclasses.replace(settings, steps=steps)
         if done.solved and settings.steps != folder.settings.steps:
             settings = dataclasses.replace(settings, until_return=None)
         if done.steps >= settings.steps or (done.solved and settings.until_return is not None):

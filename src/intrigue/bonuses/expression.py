@@ -26,7 +26,7 @@ class Auto(Bonus):
             return RND(learning_rate=1e-4, samples=1024)
         return FirstVisit()
 
-    def step(self, *_: Any) -> NoReturn:
+    def step(self, state: Any, memory: Any, transition: Any) -> NoReturn:
         raise UsageError("auto stands for another bonus. Call Auto.choose(spec) to get it.")
 
 

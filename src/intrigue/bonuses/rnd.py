@@ -81,7 +81,7 @@ class RND(DistillationOptions, Bonus):
             hidden = () if all(field.kind == "image" for field in fields) else (256,)
         target_key, predictor_key = jax.random.split(key)
         target = Network(target_key, inputs, hidden, (self.features,))
-        predictor = Network(predictor_key, inputs, hidden, (*self.predictor_hidden, self.features))
+        predictor: Any = Network(predictor_key, inputs, hidden, (*self.predictor_hidden, self.features))
         return Distillation(inputs, target, predictor, optax.adam(self.learning_rate).init(predictor)), None
 
     def prepare(self, state: Distillation, batch: Batch) -> Distillation:

@@ -119,9 +119,9 @@ def _report_training(call: Callable[[], Any], as_json: bool) -> None:
         try:
             run, code = call(), 0
         except (KeyboardInterrupt, SystemExit) as stop:
-            if not hasattr(stop, "run"):
+            run, code = getattr(stop, "run", None), getattr(stop, "code", 128 + signal.SIGINT)
+            if run is None:
                 raise
-            run, code = stop.run, getattr(stop, "code", 128 + signal.SIGINT)
             print(f"Stopped and saved. Continue with: intrigue resume {shlex.quote(str(run.path))}", file=sys.stderr)
         summary = run.summary()
         finish(summary, _describe(summary, run.settings.until_return))

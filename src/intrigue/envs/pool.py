@@ -1,6 +1,7 @@
 """EnvPool's simulators."""
 
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -60,6 +61,8 @@ def make_pool(task: str, kwargs: Mapping[str, Any], copies: int, seed: int) -> A
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     options = {"num_threads": min(copies, cores), "render_mode": "rgb_array", **kwargs}
     pool = envpool.make_gymnasium(task, num_envs=copies, seed=seed, **options)
+    with warnings.catch_warnings(action="ignore"):  # its spaces are built on first use, with a warning about rounding
+        _ = pool.observation_space, pool.action_space
     if pool.config["max_num_players"] > 1 or pool.config["batch_size"] not in (0, copies):
         raise UsageError(f"{task} has several players or a partial batch. Choose a synchronous task with one player.")
     return pool

@@ -1,5 +1,6 @@
 """Turns what the user gave as the environment into its spec and a way to open copies of it."""
 
+import contextlib
 import dataclasses
 import functools
 import re
@@ -128,7 +129,7 @@ def _from_factory(
         return _from_compiled(made, settings)
     if not isinstance(made, gym.Env):
         raise UsageError(f"The factory returned a {type(made).__name__}. Make it return a gymnasium.Env.")
-    with wrap(made) as probe:
+    with contextlib.closing(wrap(made)) as probe:
         obs = probe.reset(seed=0)[0] if probe.has_wrapper_attr("agent_view_size") else None
         spec = _read_spec(probe.observation_space, probe.action_space, settings, obs)
     in_process: Opener = functools.partial(Copies, lambda: wrap(factory()))
@@ -195,7 +196,7 @@ def _from_compiled(env: Environment, settings: EnvSettings) -> Source:
 
 def _read_spec(observations: gym.Space, actions: gym.Space, settings: EnvSettings, minigrid_obs: Any) -> Spec:
     options = {"ignore": settings.ignore, "read_as": settings.read_as, "frames": settings.frame_stack or 1}
-    return read_spec(observations, actions, minigrid_obs=minigrid_obs, **options)  # type: ignore[arg-type]
+    return read_spec(observations, actions, minigrid_obs=minigrid_obs, **options)
 
 
 def _settle(settings: EnvSettings, spec: Spec, backends: list[Backend]) -> EnvSettings:

@@ -46,10 +46,10 @@ def read_spec(
         if _is_text(space) or (minigrid_obs is not None and name == "mission"):
             log.warning("The observation's entry %r is text, and is left out.", name)
             continue
-        kind = next((kind for key, kind in read_as.items() if is_within(name, key)), None)
+        kinds: list[Kind] = [read_as[key] for key in read_as if is_within(name, key)]
         if minigrid_obs is not None and _holds_codes(space, path, minigrid_obs):
             space = spaces.Box(0, np.broadcast_to(MINIGRID_CODES, space.shape or ()), dtype=np.uint8)
-        fields.append(_field(name, path, space, kind, frames))
+        fields.append(_field(name, path, space, kinds[-1] if kinds else None, frames))
     if not fields:
         raise UsageError(
             f"Nothing in {observation_space} is left to observe. Give the environment numeric observations."

@@ -64,7 +64,7 @@ class Workers(HostEnv):
             process.wait()
 
     def _ask(self, method: str, arguments: list[Any]) -> list[Any]:
-        replies = []
+        replies, process = [], self._processes[0]
         try:
             for process, argument in zip(self._processes, arguments, strict=True):
                 pickle.dump((method, argument), process.stdin)

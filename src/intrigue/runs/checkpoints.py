@@ -29,7 +29,7 @@ def restore(template: Any, tensors: Mapping[str, np.ndarray], origin: object) ->
     """A tree shaped like `template`, which may hold only shapes, with the stored values."""
 
     def stored(path: Any, leaf: Any) -> Any:
-        tensor = tensors.get(_name(path))
+        tensor: Any = tensors.get(_name(path))
         value = None if tensor is None else jax.random.wrap_key_data(tensor) if _is_key(leaf) else jnp.array(tensor)
         if value is None or value.shape != leaf.shape:
             raise UsageError(

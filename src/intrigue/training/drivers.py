@@ -136,7 +136,7 @@ class HostDriver(Driver):
 
         acting = jax.jit(act).lower(leaves, state.carry, self._obs, self._first, np.zeros(2, np.uint32))
         _, action, extras = jax.tree.map(lambda x: jax.ShapeDtypeStruct((length, *x.shape), x.dtype), acting.out_info)
-        first = np.zeros((length + 1, learner.copies), bool)
+        first: Any = np.zeros((length + 1, learner.copies), bool)
         flags = first[1:]
         rollout = Rollout(
             self._observations, first, action, flags.astype("f"), flags, flags, flags if self._env.idles else None
@@ -173,12 +173,13 @@ class HostDriver(Driver):
         self._env.close()
 
     def _store(self, row: int, obs: Obs) -> int:
+        end = row + len(next(iter(obs.values())))
         for name, values in obs.items():
-            self._observations[name][row : row + len(values)] = values
-        return row + len(values)
+            self._observations[name][row:end] = values
+        return end
 
 
-def _stack(*steps: Any) -> np.ndarray:
+def _stack(*steps: Any) -> Any:
     return np.array([np.asarray(step) for step in steps])  # NumPy would walk a JAX array number by number
 
 

@@ -8,7 +8,7 @@ import math
 import platform
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import msgspec
@@ -22,7 +22,7 @@ from intrigue.runs.folder import Folder
 from intrigue.runs.logs import Logs
 from intrigue.training import signals
 from intrigue.training.actor import Actor
-from intrigue.training.drivers import make_driver
+from intrigue.training.drivers import Driver, make_driver
 from intrigue.training.episodes import RECENT, Episodes
 from intrigue.training.evaluation import play
 from intrigue.training.learner import Learner
@@ -32,6 +32,7 @@ from intrigue.training.seeds import derive
 log = logging.getLogger("intrigue")
 
 Callback = Callable[[dict[str, Any]], object]
+Resource = TypeVar("Resource", Driver, HostEnv, Logs)
 SOLVE_EPISODES = 100
 
 
@@ -123,7 +124,7 @@ class Session:
         solved = self._progress.solved and self._settings.until_return is not None
         return solved or self._progress.steps >= self._settings.steps
 
-    def _closing(self, resource: Any) -> Any:
+    def _closing(self, resource: Resource) -> Resource:
         return self._cleanup.enter_context(contextlib.closing(resource))
 
     def _crossed(self, every: int) -> bool:

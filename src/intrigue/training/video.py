@@ -1,8 +1,8 @@
 """Writes an episode as an MP4 or a GIF, with no display."""
 
 import contextlib
+import subprocess
 from pathlib import Path
-from typing import Any
 
 import imageio_ffmpeg
 import numpy as np
@@ -18,15 +18,10 @@ from intrigue.training.evaluation import Evaluation, play
 FRAMES_PER_SECOND = 15
 MAX_FRAMES = 27_000
 SMALLEST_SIDE = 300
-FORMATS: dict[str, dict[str, Any]] = {
-    ".mp4": {"codec": "libx264", "macro_block_size": 2, "quality": 7},
-    ".gif": {
-        "codec": "gif",
-        "macro_block_size": 1,
-        "quality": None,
-        "pix_fmt_out": "pal8",
-        "output_params": ["-vf", "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1"],
-    },
+FORMATS = {
+    ".mp4": ["-c:v", "libx264", "-crf", "18", "-pix_fmt", "yuv420p"],
+    # A palette for each frame, as one for the whole clip would hold every frame in memory.
+    ".gif": ["-vf", "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1"],
 }
 
 
@@ -38,21 +33,22 @@ def check_path(path: Path) -> None:
 def record(path: Path, env: HostEnv, spec: Spec, actor: Actor, seed: int, max_steps: int) -> Evaluation:
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as scratch:
-        with contextlib.ExitStack() as stack:
-            writer: Any = None
+        command = [imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error", "-y", "-f", "image2pipe", "-c:v", "ppm"]
+        command += ["-r", str(FRAMES_PER_SECOND), "-i", "-", *FORMATS[path.suffix.lower()], str(scratch.absolute())]
+        encoder = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE)
 
-            def watch(obs: Obs) -> None:
-                nonlocal writer
-                frame = _frame(env, spec, obs)
-                if writer is None:
-                    options = {"fps": FRAMES_PER_SECOND, "ffmpeg_log_level": "error", **FORMATS[path.suffix.lower()]}
-                    writer = imageio_ffmpeg.write_frames(scratch.absolute(), frame.shape[1::-1], **options)
-                    stack.enter_context(contextlib.closing(writer)).send(None)
-                writer.send(frame)
+        def watch(obs: Obs) -> None:
+            frame = _frame(env, spec, obs)
+            assert encoder.stdin is not None
+            with contextlib.suppress(BrokenPipeError):  # reported below, with FFmpeg's reason
+                encoder.stdin.write(b"P6 %d %d 255\n" % frame.shape[1::-1] + frame.tobytes())
 
+        try:
             episode = play(env, actor, 1, seed, min(max_steps, MAX_FRAMES), watch)
-        if not scratch.exists():
-            raise RunError(f"FFmpeg could not write {path}. Check that its folder is writable.")
+        finally:
+            complaint = encoder.communicate()[1].decode(errors="replace").strip()
+        if encoder.returncode:
+            raise RunError(f"FFmpeg could not write {path}: {complaint}. Check that its folder is writable.")
     return episode
 
 
@@ -70,10 +66,10 @@ def _picture_of(spec: Spec, obs: Obs) -> np.ndarray:
     if not images:
         raise UsageError("The environment has no picture to record. Give it the render mode rgb_array.")
     field = images[0]
-    image = channels_last(field, newest([field], obs)[field.name][:1])[0].astype(float)  # type: ignore[arg-type]
+    image = channels_last(field, newest([field], obs)[field.name][:1])[0].astype(float)
     low, high = (min(field.low), max(field.high)) if field.bounded else (image.min(), image.max())
     image = (np.asarray(image) - low) / (high - low or 1)
     channels = image.shape[-1]
     hues = 0.5 + 0.5 * np.cos(2 * np.pi * (np.arange(channels)[:, None] / channels + np.arange(3) / 3))
-    colours = {1: np.ones((1, 3)), 3: np.eye(3)}.get(channels, hues)
+    colours = np.ones((1, 3)) if channels == 1 else np.eye(3) if channels == 3 else hues
     return (255 * np.clip(image @ colours, 0, 1)).astype(np.uint8)

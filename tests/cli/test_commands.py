@@ -71,7 +71,7 @@ def test_a_failure_while_running_exits_1(tmp_path):
 def test_without_the_extras_it_trains_and_names_the_one_that_is_missing():
     script = """
 import sys
-sys.modules.update(dict.fromkeys(["envpool", "minigrid", "ale_py", "cv2", "gymnax", "craftax", "flax", "pygame"]))
+sys.modules.update(dict.fromkeys("envpool minigrid ale_py cv2 gymnax craftax flax pygame imageio_ffmpeg".split()))
 import intrigue
 small = {"env.copies": 2, "agent.rollout": 4}
 print(intrigue.train("CartPole-v1", steps=8, set=small).summary()["backend"])

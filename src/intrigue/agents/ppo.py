@@ -91,6 +91,8 @@ class PPO(Agent):
         settings: dict[str, Any] = {}
         if spec.has_large_image:
             settings |= {"hidden": (256,), "rollout": 128, "learning_rate": 2.5e-4}
+        elif spec.has_symbolic_grid:
+            settings |= {"minibatches": 16, "gae_lambda": 0.9, "entropy": 0.02}
         elif all(field.kind == "vector" for field in spec.fields) and sum(field.size for field in spec.fields) <= 256:
             settings |= {"hidden": (64, 64), "activation": "tanh", "shared": False, "epochs": 8}
         if not spec.actions.discrete:

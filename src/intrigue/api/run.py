@@ -87,7 +87,7 @@ class Run:
         count = checked("episodes", self.settings.eval.episodes if episodes is None else episodes, Count)
         seed, max_steps = checked("seed", seed, Seed), self.settings.eval.max_steps
         if video is not None:
-            videos.check_path(Path(video))
+            videos.check_possible(Path(video))
         env = self._env if env is None else env
         source = reopen_env(self._folder, command, env, wrappers or self._wrappers, backend)
         actor = self._actor(greedy, seed, best)

@@ -24,7 +24,9 @@ class Auto(Bonus):
     def choose(spec: Spec) -> Bonus:
         if spec.has_large_image:
             return RND(learning_rate=1e-4, samples=1024)
-        return FirstVisit()
+        if spec.has_symbolic_grid:  # these tend to be laid out anew for each episode, so lifelong counts mislead
+            return FirstVisit()
+        return Counts(scope="global") + 0.5 * FirstVisit()
 
     def step(self, state: Any, memory: Any, transition: Any) -> NoReturn:
         raise UsageError("auto stands for another bonus. Call Auto.choose(spec) to get it.")

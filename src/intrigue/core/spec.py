@@ -109,6 +109,10 @@ class Spec(msgspec.Struct, frozen=True):
     def has_large_image(self) -> bool:
         return any(field.is_large_image for field in self.fields)
 
+    @property
+    def has_symbolic_grid(self) -> bool:
+        return any(field.kind == "categories" and len(field.shape) >= 2 for field in self.fields)
+
     def select(self, names: Sequence[str] | None) -> tuple[Field, ...]:
         """The named fields, or all. The name of a nested Dict selects everything inside it."""
         if names is None:

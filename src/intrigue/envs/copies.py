@@ -43,7 +43,7 @@ class Copies(HostEnv):
         try:
             return env.render()
         except gym.error.DependencyNotInstalled as error:
-            raise missing_extra("render", f"The environment cannot draw itself ({error})") from error
+            raise missing_extra("video", f"The environment cannot draw itself ({error})") from error
 
     def close(self) -> None:
         for env in self._envs:

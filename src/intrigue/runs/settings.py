@@ -22,7 +22,7 @@ class RewardSettings(Options):
     extrinsic_discount: Fraction = 0.99
     intrinsic_discount: Fraction = 0.99
     extrinsic_episodic: bool = True
-    intrinsic_episodic: bool = True
+    intrinsic_episodic: bool = False
     clip: bool = False
     time_limit_is_terminal: bool = False
     warm_up: Steps = 0

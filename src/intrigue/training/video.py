@@ -4,10 +4,9 @@ import contextlib
 import subprocess
 from pathlib import Path
 
-import imageio_ffmpeg
 import numpy as np
 
-from intrigue.core.errors import RunError, UsageError
+from intrigue.core.errors import RunError, UsageError, require
 from intrigue.core.spec import Obs, Spec, newest, unstacked
 from intrigue.envs.host import HostEnv
 from intrigue.nets.inputs import channels_last
@@ -25,7 +24,8 @@ FORMATS = {
 }
 
 
-def check_path(path: Path) -> None:
+def check_possible(path: Path) -> None:
+    _ffmpeg()
     if path.suffix.lower() not in FORMATS or path.is_dir():
         raise UsageError(f"Cannot write a video to {path}. Give a file name that ends in .mp4 or .gif.")
 
@@ -33,7 +33,7 @@ def check_path(path: Path) -> None:
 def record(path: Path, env: HostEnv, spec: Spec, actor: Actor, seed: int, max_steps: int) -> Evaluation:
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as scratch:
-        command = [imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error", "-y", "-f", "image2pipe", "-c:v", "ppm"]
+        command = [_ffmpeg(), "-v", "error", "-y", "-f", "image2pipe", "-c:v", "ppm"]
         command += ["-r", str(FRAMES_PER_SECOND), "-i", "-", *FORMATS[path.suffix.lower()], str(scratch.absolute())]
         encoder = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE)
 
@@ -50,6 +50,10 @@ def record(path: Path, env: HostEnv, spec: Spec, actor: Actor, seed: int, max_st
         if encoder.returncode:
             raise RunError(f"FFmpeg could not write {path}: {complaint}. Check that its folder is writable.")
     return episode
+
+
+def _ffmpeg() -> str:
+    return require("imageio_ffmpeg", "video").get_ffmpeg_exe()
 
 
 def _frame(env: HostEnv, spec: Spec, obs: Obs) -> np.ndarray:

@@ -36,10 +36,11 @@ def test_without_a_bonus_key_corridor_stays_unsolved():
 
 
 @pytest.mark.parametrize(
-    ("bonus", "solves"), [("none", False), ("rnd", True), ("counts(scope='global')", True), ("noveld", True)]
+    ("bonus", "solves"),
+    [("none", False), ("auto", True), ("rnd", True), ("counts(scope='global')", True), ("noveld", True)],
 )
 def test_lifelong_bonuses_find_the_treasure_in_deep_sea(bonus, solves):
-    run = intrigue.train("intrigue/DeepSea-18", bonus=bonus, steps="400k", until_return=0.9, progress=False)
+    run = intrigue.train("intrigue/DeepSea-14", bonus=bonus, steps="400k", until_return=0.9, progress=False)
     assert run.summary()["solved"] == solves
 
 
@@ -63,3 +64,11 @@ def test_the_atari_preset_trains_is_killed_resumes_and_yields_a_video():
 def test_the_examples_learn(path, capsys):
     runpy.run_path(str(path), run_name="__main__")
     assert float(re.search(r"Mean return: (\S+)", capsys.readouterr().out)[1]) > 0.8
+
+
+def test_the_manuals_python_runs():
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/usage.md").read_text(), re.DOTALL)
+    names = {}
+    exec(code, names)
+    assert names["action"] in (0, 1)
+    assert names["rows"] == names["run"].metrics()

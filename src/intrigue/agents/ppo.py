@@ -62,7 +62,7 @@ class PPO(Agent):
     max_gradient_norm: NonNegative = 0.5
     clip: Positive = 0.2
     gae_lambda: Fraction = 0.95
-    entropy: NonNegative = 0.01
+    entropy: NonNegative = 0.02
     value_weight: NonNegative = 0.5
     normalize_observations: bool = True
     normalize_advantages: bool = True
@@ -92,7 +92,7 @@ class PPO(Agent):
         if spec.has_large_image:
             settings |= {"hidden": (256,), "rollout": 128, "learning_rate": 2.5e-4}
         elif spec.has_symbolic_grid:
-            settings |= {"minibatches": 16, "gae_lambda": 0.9, "entropy": 0.02}
+            settings |= {"minibatches": 16, "gae_lambda": 0.9}
         elif all(field.kind == "vector" for field in spec.fields) and sum(field.size for field in spec.fields) <= 256:
             settings |= {"hidden": (64, 64), "activation": "tanh", "shared": False, "epochs": 8}
         if not spec.actions.discrete:

@@ -88,7 +88,8 @@ def train(
         table = merge(_inherited(origin), table, {"init_from": str(origin.path.resolve())})
     source = locate(env, Settings.from_table(table).env)
     chosen = resolve(chosen, source.spec)
-    defaults = merge({"agent": asked.agent.defaults(source.spec)}, ATARI_DEFAULTS if source.is_atari else {})
+    defaults = {"agent": asked.agent.defaults(source.spec), "reward": asked.reward.defaults(source.spec)}
+    defaults = merge(defaults, ATARI_DEFAULTS if source.is_atari else {})
     settings = dataclasses.replace(
         Settings.from_table(merge(defaults, table)), env=source.settings, bonus=describe(chosen)
     )

@@ -26,7 +26,7 @@ class Auto(Bonus):
             return RND(learning_rate=1e-4, samples=1024)
         if spec.has_symbolic_grid:  # these tend to be laid out anew for each episode, so lifelong counts mislead
             return FirstVisit()
-        return Counts(scope="global") + 0.5 * FirstVisit()
+        return FirstVisit() * Counts(scope="global")
 
     def step(self, state: Any, memory: Any, transition: Any) -> NoReturn:
         raise UsageError("auto stands for another bonus. Call Auto.choose(spec) to get it.")

@@ -9,6 +9,7 @@ import msgspec
 from intrigue.agents import AGENTS, PPO, Agent
 from intrigue.core.errors import UsageError, unknown
 from intrigue.core.options import Count, Fraction, Options, PositiveSteps, Schedule, Steps, build
+from intrigue.core.spec import Spec
 from intrigue.envs.settings import EnvSettings
 
 Seed = Annotated[int, msgspec.Meta(ge=0, lt=2**63 - 1)]
@@ -22,10 +23,15 @@ class RewardSettings(Options):
     extrinsic_discount: Fraction = 0.99
     intrinsic_discount: Fraction = 0.99
     extrinsic_episodic: bool = True
-    intrinsic_episodic: bool = False
+    intrinsic_episodic: bool = True
     clip: bool = False
     time_limit_is_terminal: bool = False
     warm_up: Steps = 0
+
+    @staticmethod
+    def defaults(spec: Spec) -> dict[str, Any]:
+        """In grids and games novelty never runs out, so an episodic bonus would pay the agent for not finishing."""
+        return {"intrinsic_episodic": False} if spec.has_symbolic_grid or spec.has_large_image else {}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,7 @@ import pytest
 from support import SMALL_FLAGS, Counter, cli, cli_json, newest_tensors, start_until, train, trees_equal
 
 import intrigue
-from intrigue import UsageError
+from intrigue import RunError, UsageError
 from intrigue.bonuses import Counts
 from intrigue.runs.folder import Folder
 
@@ -74,6 +74,42 @@ def test_ctrl_c_in_python_saves_and_then_interrupts():
         train(Counter, {"log.every": 64}, steps=6400, callback=lambda row: signal.raise_signal(signal.SIGINT))
     assert intrigue.load("run").steps == 64
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.mark.parametrize(("after", "saved"), [(20, 64), (0, 96)], ids=["training", "evaluation"])
+def test_a_crash_of_the_simulator_loses_no_finished_rollout(after, saved):
+    made = []
+
+    class Crashes(Counter):
+        def __init__(self):
+            super().__init__()
+            made.append(self)
+            self.steps_left = after if after or len(made) > 5 else -1  # one probe and four copies come first
+
+        def step(self, action):
+            self.steps_left -= 1
+            assert self.steps_left != -1, "the simulator crashed"
+            return super().step(action)
+
+    with pytest.raises(RunError, match="the simulator crashed"):
+        train(Crashes, {"eval.every": 96, "log.every": 32}, steps=96)
+    assert intrigue.load("run").steps == saved
+    rows = intrigue.resume("run", env=Counter, progress=False).metrics()
+    assert [(row["steps"], row.get("eval_return")) for row in rows] == [(32, None), (64, None), (96, 3)]
+
+
+def test_a_signal_cuts_an_evaluation_short():
+    class Endless(Counter):
+        def step(self, action):
+            self.count += 1
+            assert self.count <= 50
+            if self.count == 50:
+                signal.raise_signal(signal.SIGTERM)
+            return 0, 0.0, False, False, {}
+
+    with pytest.raises(SystemExit, match="143"):
+        train(Endless, {"eval.every": 32})
+    assert intrigue.load("run").steps == 32
 
 
 def test_a_host_run_keeps_what_it_learned_and_starts_fresh_episodes():

@@ -52,13 +52,27 @@ def test_the_stored_config_repeats_the_run_and_another_seed_does_not(first):
 
 
 def test_later_settings_win():
-    Path("mine.toml").write_text("seed = 1\nsteps = 7\n[agent]\nclip = 0.3\nentropy = 0.3\n[reward]\nwarm_up = 0")
+    Path("mine.toml").write_text(
+        "seed = 1\nsteps = 7\n[agent]\nclip = 0.3\nentropy = 0.3\nvalue_weight = 0.3\n[reward]\nwarm_up = 0"
+    )
     run = train(
-        SEA, {"seed": 3}, preset="rnd-atari", config="mine.toml", seed=2, steps=32, bonus="none", agent=PPO(entropy=0.5)
+        SEA,
+        {"seed": 3},
+        preset="rnd-atari",
+        config="mine.toml",
+        seed=2,
+        steps=32,
+        bonus="none",
+        agent=PPO(entropy=0.5, clip=0.2),
     )
     stored = tomllib.loads((run.path / "config.toml").read_text())
     assert (stored["seed"], stored["steps"], stored["bonus"]) == (3, 32, "none")
-    assert [stored["agent"][name] for name in ("learning_rate", "clip", "entropy")] == [1e-4, 0.3, 0.5]
+    assert [stored["agent"][name] for name in ("learning_rate", "value_weight", "clip", "entropy")] == [
+        1e-4,
+        0.3,
+        0.2,
+        0.5,
+    ]
 
 
 def test_init_from_starts_at_the_other_policy_and_keeps_a_copy(first):
@@ -77,6 +91,11 @@ def test_init_from_refuses_a_policy_that_does_not_fit(first):
     with pytest.raises(UsageError, match=r"agent\.hidden = \(16,\)"):
         train(SEA, {"agent.hidden": [9]}, init_from=first[0].path)
     assert not Path("run").exists()
+
+
+def test_other_categories_do_not_fit():
+    with pytest.raises(UsageError, match=r"to \[3.0\].*to \[8.0\]"):
+        train(Counter).evaluate(env=lambda: Counter(length=8))
 
 
 def test_a_folder_with_other_files_is_never_written_over(first):
@@ -101,6 +120,7 @@ def test_a_folder_with_other_files_is_never_written_over(first):
         ({"bonus": "none", "settings": {"reward.extrinsic": 0}}, "no reward to learn from"),
         ({"init_from": "nowhere"}, "nowhere is not a run"),
         ({"config": "missing.toml"}, "missing.toml"),
+        ({"settings": {"env.kwargs.mapping_seed": (1, 2)}}, "tuple into a list"),
         ({"steps": 0}, "steps cannot be 0"),
     ],
 )
@@ -132,11 +152,15 @@ def test_nan_from_the_environment_stops_the_run_and_spares_the_checkpoint(env):
     assert all(np.isfinite(tensor).all() for tensor in newest_tensors("run").values())
 
 
-def test_a_bonus_that_gives_nan_is_named_before_anything_is_saved():
+@pytest.mark.parametrize(("kept", "paid", "message"), [(0.0, np.nan, "The bonus gave NaN"), (np.nan, 1.0, "diverged")])
+def test_nan_from_a_bonus_is_named_before_anything_is_saved(kept, paid, message):
     class Broken(Bonus):
-        def step(self, state, memory, transition):
-            return memory, jnp.nan
+        def init(self, key, spec):
+            return kept, None
 
-    with pytest.raises(RunError, match="The bonus gave NaN"):
+        def step(self, state, memory, transition):
+            return memory, paid
+
+    with pytest.raises(RunError, match=message):
         train(Counter, bonus=Broken())
     assert not list(Path("run/checkpoints").iterdir())

@@ -101,6 +101,23 @@ def test_images_are_counted_by_their_coarse_look():
     assert prints[0] == prints[1] != prints[2]
 
 
+@pytest.mark.parametrize("space", [spaces.Box(0, 255, (40, 40), np.uint8), spaces.Box(0, 40, (40, 40), np.int32)])
+def test_a_large_grid_of_symbols_is_exact_whatever_its_bounds(space):
+    assert len(set(cells_of(space, 1 + 2 * np.eye(1600)[:200].reshape(-1, 40, 40)))) == 200
+
+
+def test_a_few_fractions_in_a_long_one_hot_vector_are_told_apart():
+    states = np.zeros((81, 1345))
+    states[:, -2:] = (1 + np.array(list(np.ndindex(9, 9)))) / 10
+    assert len(set(cells_of(spaces.Box(0, 1, (1345,)), states))) == 81
+
+
+def test_an_unbounded_images_range_is_measured():
+    images = np.random.default_rng(0).random((9, 1, 4, 4, 3), np.float32).repeat(10, 2).repeat(10, 3) / 100
+    scorer = Scorer(FirstVisit(), spec_of(spaces.Box(-np.inf, np.inf, (40, 40, 3))))
+    assert scorer.prepare(batch_of(images)).score(batch_of(images)).all()
+
+
 def test_unbounded_states_are_measured_once():
     near_1e4 = 1e4 + np.random.default_rng(0).normal(size=(201, 1, 1)).astype(np.float32)
     scorer = Scorer(FirstVisit(scope="global"), spec_of(spaces.Box(-np.inf, np.inf, (1,))))

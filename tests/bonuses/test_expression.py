@@ -2,12 +2,14 @@ import contextlib
 from pathlib import Path
 
 import pytest
+from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
+from support import spec_of
 
 from intrigue import UsageError
 from intrigue.bonuses import RND, Counts, FirstVisit, NoBonus, NovelD, parse
-from intrigue.bonuses.expression import describe
+from intrigue.bonuses.expression import describe, resolve
 
 leaves = st.sampled_from(
     [RND(), RND(keys=["a'b"], hidden=[3, 4]), Counts(scope="global"), FirstVisit(), NovelD(alpha=0)]
@@ -32,6 +34,12 @@ def test_text_means_what_the_python_operators_do():
 @given(bonuses, st.booleans())
 def test_a_description_parses_back(bonus, with_defaults):
     assert parse(describe(bonus, with_defaults)) == bonus
+
+
+@pytest.mark.parametrize("text", ["auto*rnd", "rnd+auto", "0.5*auto+auto*auto"])
+def test_a_resolved_auto_parses_back(text):
+    resolved = resolve(parse(text), spec_of(spaces.Discrete(3)))
+    assert parse(describe(resolved)) == resolved != parse(text)
 
 
 @given(st.lists(st.sampled_from([*"()+*-,=[]'.1 ", "rnd", "counts", "keys", "bins", "None", "\0", "1e999"])))

@@ -48,6 +48,8 @@ def test_list():
     [
         (["train", "CartPole-v9"], "Did you mean 'CartPole-v1'"),
         (["train", "CartPole-v1", "--steps", "lots"], "such as 500000, 500k"),
+        (["train", "CartPole-v1", "--seed", "abc"], "Invalid value for '--seed'"),
+        (["train", "CartPole-v1", "--sede", "1"], "--seed"),
         (["resume", "."], "is not a run"),
         (["list", "bonus"], "Did you mean 'bonuses'"),
     ],

@@ -96,6 +96,7 @@ def test_faults_are_named(fault, workers, error, message):
         ("envpool/MazeHart-v0", {}, "Did you mean 'MazeHard-v0'"),
         ("CartPole-v1", {"kwargs": {"colour": 1}}, "unexpected keyword argument 'colour'"),
         ("CartPole-v1", {"wrappers": ["gymnasium.wrappers.Nope"]}, "Cannot find the wrapper"),
+        ("CartPole-v1", {"wrappers": ["gymnasium.wrappers.NormalizeObservation"]}, "cannot save"),
         ("CartPole-v1", {"wrappers": ["a b"]}, "Cannot read the wrapper"),
         ("Pendulum-v1", {"backend": "envpool"}, "Set env.backend to gymnasium"),
         ("intrigue/DeepSea-5", {"workers": 2}, "env.workers does not apply"),
@@ -103,7 +104,7 @@ def test_faults_are_named(fault, workers, error, message):
         (lambda: 3, {}, "returned a int"),
         (gym.vector.SyncVectorEnv([Counter] * 2), {"copies": 3}, "has 2"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_mistakes_are_named(env, settings, message):
     with pytest.raises(UsageError, match=message):

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 from jax import Array
 
@@ -28,6 +28,15 @@ class Agent(Options, abc.ABC):
 
     architecture: ClassVar[tuple[str, ...]] = ()
     """The settings that a run inherits along with another's policy."""
+
+    def __new__(cls, **given: Any) -> Self:
+        agent = super().__new__(cls)
+        object.__setattr__(agent, "_given", given)
+        return agent
+
+    def given(self) -> dict[str, Any]:
+        """The arguments that it was made with. The others may still follow a preset or the spaces."""
+        return self.__dict__["_given"]
 
     @classmethod
     def defaults(cls, spec: Spec) -> dict[str, Any]:

@@ -18,6 +18,9 @@ def reopen_env(folder: Folder, command: str, env: Any, wrappers: Sequence[str], 
     """`command` is what the user should repeat, without the environment, if more is needed of them."""
     stored = folder.settings.env
     own_wrappers = [text for text in stored.wrappers if not is_library_wrapper(text)]
+    for text in wrappers:
+        if text not in stored.wrappers:
+            raise UsageError(f"This run did not use the wrapper {text!r}. Name only those in its env.wrappers.")
     if (env is None and is_users_own(stored.id)) or not set(own_wrappers) <= set(wrappers):
         raise _ask_again(folder, command, env, own_wrappers)
     env = stored.id if env is None else env

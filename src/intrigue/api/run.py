@@ -23,8 +23,8 @@ from intrigue.training import video as videos
 from intrigue.training.actor import Actor
 from intrigue.training.evaluation import Evaluation, play
 from intrigue.training.learner import MODEL_PREFIX, stream_names
+from intrigue.training.progress import Progress
 from intrigue.training.seeds import derive
-from intrigue.training.session import Progress
 
 log = logging.getLogger("intrigue")
 

@@ -15,14 +15,15 @@ from intrigue.api.reopen import check_fit, reopen_bonus, reopen_env
 from intrigue.api.run import PathLike, Run
 from intrigue.bonuses import Bonus, parse
 from intrigue.bonuses.expression import describe, resolve
-from intrigue.core.errors import UsageError
+from intrigue.core.errors import RunError, UsageError
 from intrigue.envs.source import Source, locate
 from intrigue.runs import checkpoints
 from intrigue.runs.folder import Folder
 from intrigue.runs.layers import Table, merge, read_assignments, read_config, read_preset
 from intrigue.runs.settings import Settings, agent_name
 from intrigue.training.learner import MODEL_PREFIX, Learner
-from intrigue.training.session import Callback, Progress, Session
+from intrigue.training.progress import Progress
+from intrigue.training.session import Callback, Session
 
 log = logging.getLogger("intrigue")
 
@@ -30,15 +31,15 @@ ATARI_DEFAULTS = {"steps": 10_000_000, "reward": {"clip": True}, "eval": {"episo
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C stopped the run, after it had saved."""
+    """Ctrl-C stopped the run, and it can be resumed."""
 
     def __init__(self, run: Run) -> None:
-        super().__init__(f"{run.path} is saved")
+        super().__init__(f"{run.path} can be resumed")
         self.run = run
 
 
 class Terminated(SystemExit):
-    """SIGTERM stopped the run, after it had saved."""
+    """SIGTERM stopped the run, and it can be resumed."""
 
     def __init__(self, run: Run) -> None:
         super().__init__(128 + signal.SIGTERM)
@@ -122,7 +123,7 @@ def resume(
             settings = dataclasses.replace(settings, steps=steps)
         if done.solved and settings.steps != folder.settings.steps:
             settings = dataclasses.replace(settings, until_return=None)
-        if done.steps >= settings.steps or (done.solved and settings.until_return is not None):
+        if done.is_finished(settings):
             log.info(
                 "%s is finished, at %d steps. Give a new total of steps to train it further.", folder.path, done.steps
             )
@@ -143,7 +144,14 @@ def _run_session(
 ) -> Run:
     described = describe(learner.bonus, defaults=False), source.copies, source.settings.backend, folder.path
     log.info("Training on %s with the bonus %s: %d copies on %s, in %s", source.settings.id, *described)
-    stopped_by = Session(folder, source, learner, callback).run(progress)
+    try:
+        stopped_by = Session(folder, source, learner, callback).run(progress)
+    except (MemoryError, jax.errors.JaxRuntimeError) as error:
+        if not isinstance(error, MemoryError) and "out of memory" not in str(error).lower():
+            raise
+        raise RunError(
+            f"Out of memory ({str(error).splitlines()[0]}). Lower env.copies, agent.rollout or the bonus's slots."
+        ) from error
     run = Run(folder.path, env, source.settings.wrappers)
     if stopped_by is not None:
         raise Interrupted(run) if stopped_by == signal.SIGINT else Terminated(run)
@@ -159,9 +167,7 @@ def _as_bonus(bonus: Any) -> Bonus:
 def _agent_table(agent: Agent | str | None) -> Table | None:
     if agent is None or isinstance(agent, str):
         return None if agent is None else {"name": agent}
-    # What the object leaves at its class's defaults still follows the preset and the spaces.
-    name, plain = agent_name(agent), dataclasses.asdict(type(agent)())
-    return {"name": name, **{key: value for key, value in dataclasses.asdict(agent).items() if value != plain[key]}}
+    return {"name": agent_name(agent), **agent.given()}
 
 
 def _inherited(origin: Folder) -> Table:

@@ -15,14 +15,16 @@ DIMENSIONS = 8
 """Continuous values with more dimensions than this are projected onto this many random directions."""
 THUMBNAIL = 12
 SHADES = 8
+SYMBOLS = 64
+"""A large image of whole numbers that are all smaller than this is a grid of symbols."""
 
 
 class Cells(eqx.Module):
     """Gives each observation a 64-bit fingerprint, as two 32-bit words.
 
     Whole numbers are told apart exactly, whatever their dtype. Other numbers fall into a grid with `bins` cells
-    across their bounds or, where they have none, across six deviations of the first rollout. Large images are
-    reduced to a coarse thumbnail. Of stacked frames only the newest counts.
+    across their bounds or, where they have none, across six deviations of the first rollout. Large images,
+    unless they hold symbols, become a coarse thumbnail. Of stacked frames only the newest counts.
     """
 
     spread: dict[str, Moments]
@@ -33,12 +35,12 @@ class Cells(eqx.Module):
 
     def __init__(self, key: Array, fields: tuple[Field, ...], bins: int, exact: bool) -> None:
         self.fields, self.bins, self.exact = (fields := unstacked(fields)), bins, exact
-        continuous = [field for field in fields if _is_float(field) and not field.is_large_image and not exact]
-        self.spread = {field.name: Moments.empty(field.shape) for field in continuous if not field.bounded}
+        hashed = [field for field in fields if (_is_float(field) or field.is_large_image) and not exact]
+        self.spread = {field.name: Moments.empty(field.shape) for field in hashed if not field.bounded}
         self.projections = {
-            field.name: jax.random.normal(jax.random.fold_in(key, index), (field.size, DIMENSIONS)) / field.size**0.5
-            for index, field in enumerate(continuous)
-            if field.size > DIMENSIONS
+            field.name: jax.random.normal(jax.random.fold_in(key, index), (field.size, DIMENSIONS))
+            for index, field in enumerate(hashed)
+            if field.size > DIMENSIONS and not field.is_large_image
         }
 
     def calibrate(self, batch: Batch) -> "Cells":
@@ -68,14 +70,27 @@ class Cells(eqx.Module):
         if self.exact:
             return [values]
         if field.is_large_image:
-            return _describe_image(field, values)
+            return self._describe_image(field, values.astype(jnp.float32))
         if not _is_float(field):
             return [values]
         whole = values == jnp.round(values)
         position = jnp.where(whole, 0, self._position(field, values)).reshape(len(values), -1)
         if field.name in self.projections:
-            position = position @ self.projections[field.name]
+            fractions = (~whole).reshape(len(values), -1).sum(1, keepdims=True)
+            position = position @ self.projections[field.name] / jnp.sqrt(jnp.maximum(fractions, 1))
         return [jnp.where(whole, values, 0.5), jnp.floor(position * self.bins)]
+
+    def _describe_image(self, field: Field, values: Array) -> list[Array]:
+        low, width = min(field.low), max(field.high) - min(field.low)
+        if field.name in self.spread:
+            pixels = self.spread[field.name]
+            width = 6 * jnp.sqrt(pixels.variance.mean() + pixels.mean.var())
+            low = pixels.mean.mean() - width / 2
+        images = (channels_last(field, values) - low) / jnp.where(width > 0, width, 1)
+        thumbnail = jax.image.resize(images, (len(images), THUMBNAIL, THUMBNAIL, images.shape[-1]), "linear")
+        flat = values.reshape(len(values), -1)
+        is_symbolic = ((flat == jnp.round(flat)) & (jnp.abs(flat) < SYMBOLS)).all(1, keepdims=True)
+        return [jnp.floor(thumbnail * SHADES), jnp.where(is_symbolic, flat, 0)]
 
     def _position(self, field: Field, values: Array) -> Array:
         low, high = field.bounds()
@@ -96,7 +111,10 @@ def fingerprint(parts: list[Array]) -> Array:
         if jnp.issubdtype(part.dtype, jnp.floating):
             part = lax.bitcast_convert_type(jnp.where(part == 0, 0, part).astype(jnp.float32), jnp.uint32)
         keys = salts.randint(2**32, size=(2, part.shape[1]), dtype=np.uint32)
-        words = [word + _mix(part.astype(jnp.uint32) ^ key).sum(1) for word, key in zip(words, keys, strict=True)]
+        words = [
+            word + _mix(part.astype(jnp.uint32) ^ key).sum(1, dtype=jnp.uint32)
+            for word, key in zip(words, keys, strict=True)
+        ]
     return jnp.stack(words, -1)
 
 
@@ -105,18 +123,6 @@ def _mix(words: Array) -> Array:
     words = (words ^ (words >> 16)) * np.uint32(0x85EBCA6B)
     words = (words ^ (words >> 13)) * np.uint32(0xC2B2AE35)
     return words ^ (words >> 16)
-
-
-def _describe_image(field: Field, values: Array) -> list[Array]:
-    low, high = (min(field.low), max(field.high)) if field.bounded else (0, 255)
-    images = (channels_last(field, values).astype(jnp.float32) - low) / (high - low or 1)
-    small = jax.image.resize(images, (len(images), THUMBNAIL, THUMBNAIL, images.shape[-1]), "linear")
-    thumbnail = jnp.floor(small * SHADES)
-    if high - low > 32:
-        return [thumbnail]
-    # So narrow a range holds either shades as fractions, or symbols as whole numbers.
-    flat = values.reshape(len(values), -1)
-    return [thumbnail, jnp.where((flat == jnp.round(flat)).all(1, keepdims=True), flat, 0)]
 
 
 def _is_float(field: Field) -> bool:

@@ -103,12 +103,10 @@ def _malformed(text: str) -> UsageError:
 def resolve(bonus: Bonus, spec: Spec) -> Bonus:
     """The bonus with each `auto` replaced by its choice."""
     if isinstance(bonus, Arithmetic):
-        return dataclasses.replace(bonus, operands=tuple(resolve(part, spec) for part in bonus.operands))
+        parts = [resolve(part, spec) for part in bonus.operands]
+        # Built as `parse` would build it, so that the stored text gives the same tree of state.
+        return bonus.factor * parts[0] if isinstance(bonus, Scaled) else bonus.of(*parts)
     return Auto.choose(spec) if isinstance(bonus, Auto) else bonus
-
-
-def is_built_in(bonus: Bonus) -> bool:
-    return all(map(is_built_in, bonus.operands)) if isinstance(bonus, Arithmetic) else type(bonus) in _NAMES
 
 
 def describe(bonus: Bonus, defaults: bool = True) -> str:

@@ -68,4 +68,4 @@ class Table(NamedTuple):
         counts = jnp.where(entries[:, 3] == self.era, entries[:, 2], 0)
         matches = (counts > 0) & (entries[:, 0] == key[0]) & (entries[:, 1] == key[1])
         way = jnp.argmin(jnp.where(matches, 0, counts + 1))
-        return bucket, way, jnp.where(matches, counts, 0).sum()
+        return bucket, way, jnp.where(matches, counts, 0).sum(dtype=jnp.uint32)

@@ -14,7 +14,7 @@ from typer import Argument, Option
 import intrigue
 from intrigue.cli.process import command
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
@@ -122,7 +122,8 @@ def _report_training(call: Callable[[], Any], as_json: bool) -> None:
             run, code = getattr(stop, "run", None), getattr(stop, "code", 128 + signal.SIGINT)
             if run is None:
                 raise
-            print(f"Stopped and saved. Continue with: intrigue resume {shlex.quote(str(run.path))}", file=sys.stderr)
+            again = f"intrigue resume {shlex.quote(str(run.path))}"
+            print(f"Stopped, and saved at {run.steps:,} steps. Continue with: {again}", file=sys.stderr)
         summary = run.summary()
         finish(summary, _describe(summary, run.settings.until_return))
     raise typer.Exit(code)
@@ -138,4 +139,9 @@ def _describe(summary: dict[str, Any], target: float | None) -> str:
 
 
 def main() -> None:
-    app(prog_name="intrigue")
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="intrigue", standalone_mode=False))
+    except typer.TyperException as error:
+        # A mistake in the flags is reported like any other.
+        with command(as_json="--json" in sys.argv):
+            raise intrigue.UsageError(f"{error.format_message().rstrip('.')}. See --help.") from None

@@ -63,6 +63,10 @@ class Field(msgspec.Struct, frozen=True):
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         return np.resize(self.low, self.stacked_shape), np.resize(self.high, self.stacked_shape)
 
+    def layout(self) -> str:
+        text = f"{self.name}: {self.kind} {self.stacked_shape} of {self.dtype}"
+        return text if self.kind == "vector" else f"{text} from {list(self.low)} to {list(self.high)}"
+
     def pick(self, raw_obs: Any) -> Any:
         for key in self.path:
             raw_obs = raw_obs[key]
@@ -127,7 +131,7 @@ class Spec(msgspec.Struct, frozen=True):
 
     def layout(self) -> str:
         """A description that is equal for two environments exactly when one policy fits both."""
-        seen = ", ".join(f"{field.name}: {field.kind} {field.stacked_shape}" for field in self.fields)
+        seen = ", ".join(field.layout() for field in self.fields)
         actions = self.actions
         taken = f"discrete {actions.choices.tolist()}" if actions.discrete else f"continuous {actions.shape}"
         return f"observations [{seen}] and {taken} actions"

@@ -26,6 +26,11 @@ class Copies(HostEnv):
 
     def step(self, actions: np.ndarray) -> Outcome:
         results = [env.step(action) for env, action in zip(self._envs, actions, strict=True)]
+        if len(results[0]) != 5:
+            raise UsageError(
+                f"The environment's step returned {len(results[0])} values. "
+                "Make it return Gymnasium's five: obs, reward, terminated, truncated, info."
+            )
         raws, rewards, *ends, infos = zip(*results, strict=True)
         obs = arrival = read_each(self._fields, raws)
         terminated, truncated = (np.array(flags, bool).reshape(self.copies) for flags in ends)

@@ -9,6 +9,7 @@ from typing import Any
 
 import gymnasium as gym
 import jax
+from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from intrigue.core.errors import UsageError, require, unknown
 from intrigue.core.spec import Field, Spec
@@ -130,6 +131,7 @@ def _from_factory(
     if not isinstance(made, gym.Env):
         raise UsageError(f"The factory returned a {type(made).__name__}. Make it return a gymnasium.Env.")
     with contextlib.closing(wrap(made)) as probe:
+        _refuse_running_statistics(probe)
         obs = probe.reset(seed=0)[0] if probe.has_wrapper_attr("agent_view_size") else None
         spec = _read_spec(probe.observation_space, probe.action_space, settings, obs)
     in_process: Opener = functools.partial(Copies, lambda: wrap(factory()))
@@ -211,6 +213,17 @@ def _settle(settings: EnvSettings, spec: Spec, backends: list[Backend]) -> EnvSe
         require("envpool", "envpool")
     copies = settings.copies or (32 if spec.has_large_image else 64)
     return dataclasses.replace(settings, backend=backend, copies=copies, frame_stack=settings.frame_stack or 1)
+
+
+def _refuse_running_statistics(env: gym.Env) -> None:
+    """Each copy, evaluation and resume would start the statistics anew, and a saved policy would lack them."""
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, NormalizeObservation | NormalizeReward) and env.update_running_mean:
+            raise UsageError(
+                f"{type(env).__name__} keeps statistics that a run cannot save, so evaluations would be wrong. "
+                "Remove it: Intrigue normalises observations and returns itself."
+            )
+        env = env.env
 
 
 def _refuse(settings: EnvSettings, kind: str, *names: str) -> None:

@@ -8,6 +8,7 @@ import re
 import secrets
 import shutil
 import time
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -123,7 +124,10 @@ class Folder:
 
 def _config_text(settings: Settings) -> bytes:
     try:
-        return tomli_w.dumps(settings.to_table()).encode()
+        text = tomli_w.dumps(settings.to_table())
+        if tomllib.loads(text)["env"]["kwargs"] != settings.env.kwargs:
+            raise TypeError("TOML would change them, as it turns a tuple into a list")
+        return text.encode()
     except TypeError as error:
         raise UsageError(f"env.kwargs cannot be stored ({error}). Pass such arguments through a factory.") from None
 

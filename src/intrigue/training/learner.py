@@ -1,6 +1,7 @@
 """The training step that both drivers share: pure functions from a rollout to a better agent."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -86,10 +87,12 @@ class Learner:
         metrics = {"raw_bonus": raw.sum() / count, "intrinsic_reward": intrinsic.sum() / count}
         if "intrinsic" in streams:
             metrics["intrinsic_weight"] = streams["intrinsic"].weight[-1, 0]
+        # A bonus may keep infinity as a marker, so only NaN counts against it.
+        is_sound = all_finite((agent, scale)) & all_finite((bonus, memory), lambda leaf: ~jnp.isnan(leaf))
         learned = LearnerState(agent, state.carry, bonus, memory, scale)
         if rollout.valid is not None and len(rollout.valid) == 1:  # only then can every step be a mere reset
             learned = where_rows(rollout.valid.any(), learned, state)
-        return learned, {**bonus_metrics, **agent_metrics, **metrics, "finite": all_finite((agent, scale))}
+        return learned, {**bonus_metrics, **agent_metrics, **metrics, "finite": is_sound}
 
     def _streams(self, extrinsic: Array, intrinsic: Array, steps: Array) -> dict[str, Stream]:
         reward = self.reward
@@ -108,9 +111,9 @@ class Learner:
         return {name: streams[name] for name in self.streams}
 
 
-def all_finite(tree: Any) -> Array:
+def all_finite(tree: Any, is_finite: Callable[[Array], Array] = jnp.isfinite) -> Array:
     floats = [leaf for leaf in jax.tree.leaves(tree) if jnp.issubdtype(leaf.dtype, jnp.floating)]
-    return jnp.array([jnp.isfinite(leaf).all() for leaf in floats], bool).all()
+    return jnp.array([is_finite(leaf).all() for leaf in floats], bool).all()
 
 
 def _strongly_typed(leaf: Any) -> Array:

@@ -1,63 +1,50 @@
-"""The progress display: live on a terminal, plain lines elsewhere. It writes to standard error."""
+"""How far a run has come."""
 
-import datetime
-import time
-from typing import Any
+import dataclasses
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
+import msgspec
 
-PLAIN_INTERVAL = 5.0
+from intrigue.runs import checkpoints
+from intrigue.runs.folder import Folder
+from intrigue.runs.settings import Settings
+from intrigue.training.episodes import Episodes
 
 
-class Display:
-    def __init__(self, total: int, enabled: bool) -> None:
-        self._total, self._console = total, Console(stderr=True, quiet=not enabled)
-        self._live = Progress(
-            BarColumn(16),
-            TextColumn("{task.description}", markup=False),
-            console=self._console,
-            disable=not (enabled and self._console.is_interactive),
-            redirect_stdout=False,
-            refresh_per_second=2,
+@dataclasses.dataclass
+class Progress:
+    """What a checkpoint holds besides arrays."""
+
+    steps: int = 0
+    seconds: float = 0.0
+    steps_per_second: float | None = None
+    episodes: Episodes = dataclasses.field(default_factory=Episodes)
+    eval_return: float | None = None
+    solved: bool = False
+    episodes_at_last_check: int = 0
+    metrics_size: int = 0
+    unlogged: dict[str, float] | None = None
+    """The last iteration's metrics, if the run stopped before it had been evaluated and logged."""
+
+    def is_finished(self, settings: Settings) -> bool:
+        is_solved = self.solved and settings.until_return is not None
+        return self.unlogged is None and (is_solved or self.steps >= settings.steps)
+
+    @staticmethod
+    def of(folder: Folder) -> "Progress":
+        return (
+            msgspec.convert(checkpoints.load_progress(folder.latest()), Progress)
+            if folder.checkpoints()
+            else Progress()
         )
-        self._task = self._live.add_task("compiling", total=total)
-        self._printed_at, self._unprinted = -PLAIN_INTERVAL, ""
-
-    def __enter__(self) -> "Display":
-        if not self._live.disable:
-            self._live.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._live.disable:
-            self._print()
-        else:
-            self._live.stop()
-
-    def show(self, row: dict[str, Any], warming_up: bool) -> None:
-        speed, mean_return = row["steps_per_second"], row["mean_return"]
-        left = datetime.timedelta(seconds=round(min(max(self._total - row["steps"], 0) / speed, 1e10)))
-        parts = [f"{_short(row['steps'])}/{_short(self._total)} steps", f"{_short(speed)}/s", f"{left} left"]
-        if warming_up:
-            parts.append("warming up")
-        else:
-            parts += [f"return {'-' if mean_return is None else f'{mean_return:.4g}'}", f"bonus {row['raw_bonus']:.3g}"]
-        if "rooms" in row:
-            parts.append(f"rooms {row['rooms']}")
-        self._unprinted = "  ".join(parts)
-        self._live.update(self._task, completed=row["steps"], description=self._unprinted)
-        if self._live.disable and time.monotonic() - self._printed_at >= PLAIN_INTERVAL:
-            self._print()
-
-    def _print(self) -> None:
-        if self._unprinted:
-            self._console.out(self._unprinted, highlight=False)
-        self._printed_at, self._unprinted = time.monotonic(), ""
 
 
-def _short(number: float) -> str:
-    for size, suffix in (1e9, "B"), (1e6, "M"), (1e3, "k"):
-        if number >= 0.9995 * size:
-            return f"{number / size:.3g}{suffix}"
-    return f"{number:.0f}"
+class Speed:
+    """Steps a second. The first iteration runs on cold buffers, so it counts only until there is a second."""
+
+    def __init__(self) -> None:
+        self._iterations, self._seconds = 0, 0.0
+
+    def add(self, steps: int, seconds: float) -> float:
+        self._seconds = seconds if self._iterations <= 1 else self._seconds + seconds
+        self._iterations += 1
+        return steps * max(self._iterations - 1, 1) / self._seconds

@@ -11,7 +11,6 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
-import msgspec
 
 from intrigue.core.errors import RunError
 from intrigue.envs.atari import ROOM
@@ -22,11 +21,12 @@ from intrigue.runs.folder import Folder
 from intrigue.runs.logs import Logs
 from intrigue.training import signals
 from intrigue.training.actor import Actor
+from intrigue.training.display import Display
 from intrigue.training.drivers import Driver, make_driver
-from intrigue.training.episodes import RECENT, Episodes
+from intrigue.training.episodes import RECENT
 from intrigue.training.evaluation import play
 from intrigue.training.learner import Learner
-from intrigue.training.progress import Display
+from intrigue.training.progress import Progress, Speed
 from intrigue.training.seeds import derive
 
 log = logging.getLogger("intrigue")
@@ -34,40 +34,6 @@ log = logging.getLogger("intrigue")
 Callback = Callable[[dict[str, Any]], object]
 Resource = TypeVar("Resource", Driver, HostEnv, Logs)
 SOLVE_EPISODES = 100
-
-
-@dataclasses.dataclass
-class Progress:
-    """What a checkpoint holds besides arrays."""
-
-    steps: int = 0
-    seconds: float = 0.0
-    steps_per_second: float | None = None
-    episodes: Episodes = dataclasses.field(default_factory=Episodes)
-    eval_return: float | None = None
-    solved: bool = False
-    episodes_at_last_check: int = 0
-    metrics_size: int = 0
-
-    @staticmethod
-    def of(folder: Folder) -> "Progress":
-        return (
-            msgspec.convert(checkpoints.load_progress(folder.latest()), Progress)
-            if folder.checkpoints()
-            else Progress()
-        )
-
-
-class Speed:
-    """Steps a second. The first iteration runs on cold buffers, so it counts only until there is a second."""
-
-    def __init__(self) -> None:
-        self._iterations, self._seconds = 0, 0.0
-
-    def add(self, steps: int, seconds: float) -> float:
-        self._seconds = seconds if self._iterations <= 1 else self._seconds + seconds
-        self._iterations += 1
-        return steps * max(self._iterations - 1, 1) / self._seconds
 
 
 class Session:
@@ -78,7 +44,9 @@ class Session:
         self._warm_up = math.ceil(settings.reward.warm_up / learner.agent.rollout) * self._batch
         self._actor = Actor(learner.agent, settings.eval.greedy)
         self._eval_env: HostEnv | None = None
-        self._progress = Progress.of(folder)
+        self._progress, self._speeds = Progress.of(folder), {True: Speed(), False: Speed()}
+        self._may_save = False
+        """Whether there is unsaved work, and the state, the progress and the logs agree about it."""
 
     def run(self, show_progress: bool) -> int | None:
         """Train, and return the number of the signal that stopped it, if one did."""
@@ -87,42 +55,26 @@ class Session:
         if progress.steps < settings.steps <= self._warm_up:
             log.warning("All steps fall in the warm-up of %d. Raise the steps or lower reward.warm_up.", self._warm_up)
         with contextlib.ExitStack() as self._cleanup:
-            received = self._cleanup.enter_context(signals.deferred())
+            self._signals = self._cleanup.enter_context(signals.deferred())
             display = self._cleanup.enter_context(Display(settings.steps, show_progress))
             info_keys = (*settings.log.info_keys, *([ROOM] if self._source.has_rooms else []))
             self._driver = self._closing(make_driver(self._learner, self._source, info_keys))
             self._load()
             self._compile()
             self._logs = self._closing(Logs(self._folder, progress.steps, progress.metrics_size))
-            speeds, saved_at = {True: Speed(), False: Speed()}, progress.steps
-            while not (received or self._finished):
-                began, warming_up = time.monotonic(), progress.steps < self._warm_up
-                metrics = self._iterate(warming_up)
-                progress.steps_per_second = speeds[warming_up].add(self._batch, time.monotonic() - began)
-                evaluated = {} if warming_up else self._evaluate_if_due()
-                progress.seconds = time.monotonic() - self._started
-                row = {
-                    "steps": progress.steps,
-                    "seconds": progress.seconds,
-                    "steps_per_second": progress.steps_per_second,
-                }
-                row |= progress.episodes.summary() | metrics | evaluated
-                display.show(row, warming_up)
-                is_logged = bool(evaluated) or self._finished or self._crossed(settings.log.every)
-                if is_logged:
-                    self._logs.write(row)
-                if self._finished or self._crossed(settings.checkpoint.every):
-                    saved_at = self._save()
-                if is_logged and self._callback:
-                    self._callback(row)
-            if saved_at != progress.steps:
-                self._save()
-        return received[0] if received else None
-
-    @property
-    def _finished(self) -> bool:
-        solved = self._progress.solved and self._settings.until_return is not None
-        return solved or self._progress.steps >= self._settings.steps
+            try:
+                while not (self._signals or progress.is_finished(settings)):
+                    if progress.unlogged is None:
+                        self._iterate()
+                    self._conclude(display)
+            except (KeyboardInterrupt, RunError):
+                if not self._signals:  # otherwise the signal's doing: it also reaches a user's own subprocesses
+                    raise
+            finally:
+                # A simulator's crash costs nothing, unless the failed step had already used up the state.
+                if self._may_save and not any(leaf.is_deleted() for leaf in jax.tree.leaves(self._state)):
+                    self._save()
+        return self._signals[0] if self._signals else None
 
     def _closing(self, resource: Resource) -> Resource:
         return self._cleanup.enter_context(contextlib.closing(resource))
@@ -159,10 +111,11 @@ class Session:
         self._driver.restart(derive(self._settings.seed, "env", self._progress.steps))
         self._progress.episodes.restart()
 
-    def _iterate(self, warming_up: bool) -> dict[str, float]:
-        progress = self._progress
-        seed = derive(self._settings.seed, "train", progress.steps)
-        self._state, played, logged = self._driver.iterate(self._state, progress.steps, seed, warming_up)
+    def _iterate(self) -> None:
+        progress, began = self._progress, time.monotonic()
+        seed, warming_up = derive(self._settings.seed, "train", progress.steps), progress.steps < self._warm_up
+        state, played, logged = self._driver.iterate(self._state, progress.steps, seed, warming_up)
+        self._may_save = False
         is_finite = logged.pop("finite", True)
         metrics = {name: float(value) for name, value in logged.items()}
         faulty = [name for name, value in metrics.items() if not math.isfinite(value)]
@@ -172,17 +125,39 @@ class Session:
                 f"{cause} NaN or infinity after step {progress.steps}. Check any bonus of your own, lower the learning "
                 "rate, or scale the rewards down. Saved checkpoints are intact."
             )
-        progress.steps += self._batch
+        self._state, progress.steps, progress.unlogged = state, progress.steps + self._batch, metrics
         if not warming_up:
             progress.episodes.add(played, self._settings.log.info_keys, self._source.has_rooms)
         elif progress.steps == self._warm_up:
             self._restart_episodes()
-        return metrics
+        progress.steps_per_second = self._speeds[warming_up].add(self._batch, time.monotonic() - began)
+        self._may_save = True
+
+    def _conclude(self, display: Display) -> None:
+        """Evaluate, log and save, as far as each is due after the last iteration."""
+        progress, settings = self._progress, self._settings
+        warming_up = progress.steps <= self._warm_up
+        evaluated = {} if warming_up else self._evaluate_if_due()
+        seconds = time.monotonic() - self._started
+        row = {"steps": progress.steps, "seconds": seconds, "steps_per_second": progress.steps_per_second}
+        row |= progress.episodes.summary() | (progress.unlogged or {}) | evaluated
+        self._may_save, progress.unlogged = False, None
+        is_logged = bool(evaluated) or progress.is_finished(settings) or self._crossed(settings.log.every)
+        if is_logged:
+            self._logs.write(row)
+        self._may_save = True
+        display.show(row, warming_up)
+        if self._crossed(settings.checkpoint.every):
+            self._save()
+        if is_logged and self._callback:
+            self._callback(row)
 
     def _evaluate_if_due(self) -> dict[str, float]:
         progress, settings, target = self._progress, self._settings, self._settings.until_return
         # Successes end sooner than time-outs, so the training mean runs high, and only prompts a fresh evaluation.
-        is_rested = progress.episodes.count >= progress.episodes_at_last_check + RECENT or self._finished
+        is_rested = (
+            progress.episodes.count >= progress.episodes_at_last_check + RECENT or progress.steps >= settings.steps
+        )
         mean = progress.episodes.mean()
         is_check = target is not None and mean is not None and mean >= target and is_rested
         if not (is_check or self._crossed(settings.eval.every)):
@@ -192,9 +167,9 @@ class Session:
             self._eval_env = self._closing(self._source.open(min(self._source.copies, max(episodes, SOLVE_EPISODES))))
         seed = derive(settings.seed, "eval", progress.steps)
         self._actor.load(self._state.agent.model, derive(seed, "act"))
-        score = progress.eval_return = play(
-            self._eval_env, self._actor, episodes, seed, settings.eval.max_steps
-        ).mean_return
+        scores = play(self._eval_env, self._actor, episodes, seed, settings.eval.max_steps, self._abandon_if_signalled)
+        self._may_save = False
+        score = progress.eval_return = scores.mean_return
         if self._source.is_shared:
             self._restart_episodes()
         if target is not None and episodes >= SOLVE_EPISODES:
@@ -205,11 +180,15 @@ class Session:
             checkpoints.save(best, checkpoints.flatten(model), {"steps": progress.steps, "eval_return": score})
         return {"eval_return": score}
 
-    def _save(self) -> int:
-        self._progress.metrics_size = self._logs.sync()
+    def _abandon_if_signalled(self, _: object) -> None:
+        if self._signals:
+            raise KeyboardInterrupt
+
+    def _save(self) -> None:
+        progress, self._may_save = self._progress, False
+        progress.seconds, progress.metrics_size = time.monotonic() - self._started, self._logs.sync()
         tensors = checkpoints.flatten({"learner": self._state, "env": self._driver.env_state})
-        self._folder.save_checkpoint(self._progress.steps, tensors, dataclasses.asdict(self._progress))
-        return self._progress.steps
+        self._folder.save_checkpoint(progress.steps, tensors, dataclasses.asdict(progress))
 
 
 def _release_compiler_memory() -> None:

@@ -193,7 +193,7 @@ def test_a_rollout_of_nothing_but_resets_changes_nothing():
     before = jax.tree.map(np.array, trainer.state)
     assert not trainer.iterate().played.valid.any()
     assert trees_equal(before, trainer.state)
-    assert np.isfinite(list(trainer.metrics.values())).all()
+    assert np.isfinite(jax.tree.leaves(trainer.metrics)).all()
 
 
 def test_defaults_follow_the_spaces():

@@ -31,7 +31,7 @@ def sample_batch(space, spec, steps, copies, seed=0):
     space.seed(seed)
     flat = read_each(spec.fields, [space.sample() for _ in range((steps + 1) * copies)])
     visits = {name: values.reshape(steps + 1, copies, *values.shape[1:]) for name, values in flat.items()}
-    actions = random_actions(jax.random.key(0), spec.actions, steps * copies).reshape(steps, copies, -1)
+    actions = random_actions(np.random.default_rng(seed).random((steps, copies, spec.actions.size)), spec.actions)
     return batch_of(visits, actions=actions)
 
 

@@ -52,8 +52,11 @@ class Agent(Options, abc.ABC):
         """What the agent remembers within an episode, before any."""
 
     @abc.abstractmethod
-    def act(self, model: Any, carry: Any, obs: Obs, first: Array, key: Array | None) -> tuple[Any, Array, Any]:
-        """The next carry, the action (greedy without a key), and whatever `update` needs of this step."""
+    def act(self, model: Any, carry: Any, obs: Obs, first: Array, noise: Array | None) -> tuple[Any, Array, Any]:
+        """The next carry, the action, and whatever `update` needs of this step.
+
+        `noise` is uniform in [0, 1) and shaped like the actions. Without it the action is greedy.
+        """
 
     @abc.abstractmethod
     def update(

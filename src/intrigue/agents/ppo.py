@@ -112,9 +112,9 @@ class PPO(Agent):
     def initial_carry(self, copies: int) -> Any:
         return [jnp.zeros((copies, self.memory)) if self.recurrent else None for _ in range(1 if self.shared else 2)]
 
-    def act(self, model: Model, carry: Any, obs: Obs, first: Array, key: Array | None) -> tuple[Any, Array, Extras]:
+    def act(self, model: Model, carry: Any, obs: Obs, first: Array, noise: Array | None) -> tuple[Any, Array, Extras]:
         next_carry, policy, values = model.network(carry, model.inputs(obs), first[None])
-        action = policy.mode() if key is None else policy.sample(key)
+        action = policy.mode() if noise is None else policy.sample(noise)
         return next_carry, action, Extras(policy.log_prob(action), values, carry)
 
     def update(

@@ -106,7 +106,7 @@ class Run:
         streams = stream_names(self.settings.reward, has_bonus=self.settings.bonus != "none")
         template = jax.eval_shape(lambda: agent.init(jax.random.key(0), folder.manifest.spec, streams).model)
         tensors = checkpoints.load(folder.best if best else folder.latest(), MODEL_PREFIX)
-        actor = Actor(agent, greedy)
+        actor = Actor(agent, folder.manifest.spec.actions, greedy)
         actor.load(checkpoints.restore(template, tensors, self.path), derive(seed, "act"))
         return actor
 

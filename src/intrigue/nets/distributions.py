@@ -1,4 +1,8 @@
-"""Distributions over flat actions, and the layer that makes them."""
+"""Distributions over flat actions, and the layer that makes them.
+
+Sampling takes noise, uniform in [0, 1) and shaped like the actions. A driver draws a whole rollout's at once, since
+on a CPU a random key costs as much as a small network.
+"""
 
 import math
 from typing import NamedTuple
@@ -12,14 +16,19 @@ from jax import Array
 from intrigue.core.spec import Actions
 from intrigue.nets.layers import Dense
 
+ABSENT = -1e9
+"""The logit of an option that only pads a choice to the length of the longest."""
+
 
 class Categorical(NamedTuple):
     """Independent choices, with log-probabilities shaped [batch, choices, options]."""
 
     log_probs: Array
 
-    def sample(self, key: Array) -> Array:
-        return jax.random.categorical(key, self.log_probs)
+    def sample(self, noise: Array) -> Array:
+        below = jnp.cumsum(jnp.exp(self.log_probs), -1)
+        passed = below[..., :-1] < noise[..., None] * below[..., -1:]
+        return (passed & (self.log_probs[..., 1:] > ABSENT / 2)).sum(-1)
 
     def mode(self) -> Array:
         return self.log_probs.argmax(-1)
@@ -35,8 +44,9 @@ class Gaussian(NamedTuple):
     mean: Array
     log_deviation: Array
 
-    def sample(self, key: Array) -> Array:
-        return self.mean + jnp.exp(self.log_deviation) * jax.random.normal(key, self.mean.shape)
+    def sample(self, noise: Array) -> Array:
+        normal = math.sqrt(2) * jax.lax.erf_inv(jnp.clip(2 * noise - 1, -1 + 1e-7, 1 - 1e-7))
+        return self.mean + jnp.exp(self.log_deviation) * normal
 
     def mode(self) -> Array:
         return self.mean
@@ -68,10 +78,10 @@ class ActionHead(eqx.Module):
             return Gaussian(output, self.log_deviation)
         logits = output.reshape(len(features), self.actions.size, -1)
         exists = np.arange(logits.shape[-1]) < self.actions.choices[:, None]
-        return Categorical(jax.nn.log_softmax(logits if exists.all() else jnp.where(exists, logits, -1e9)))
+        return Categorical(jax.nn.log_softmax(logits if exists.all() else jnp.where(exists, logits, ABSENT)))
 
 
-def random_actions(key: Array, actions: Actions, count: int) -> Array:
+def random_actions(noise: Array, actions: Actions) -> Array:
     if actions.discrete:
-        return jax.random.randint(key, (count, actions.size), 0, actions.choices)
-    return jax.random.uniform(key, (count, actions.size), minval=-1)
+        return jnp.minimum((noise * actions.choices).astype(int), actions.choices - 1)
+    return 2 * noise - 1

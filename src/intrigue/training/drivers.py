@@ -3,6 +3,7 @@
 import abc
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -16,7 +17,7 @@ from intrigue.envs.compiled import Vectorized, VectorState
 from intrigue.envs.host import HostEnv, not_finite
 from intrigue.envs.source import Source
 from intrigue.training.learner import Learner, LearnerState, all_finite
-from intrigue.training.seeds import key_of
+from intrigue.training.seeds import rollout_key
 
 
 class Played(NamedTuple):
@@ -89,26 +90,26 @@ class CompiledDriver(Driver):
                 lambda x, new: lax.dynamic_update_slice_in_dim(x, new, step * copies, 0), observations, obs
             )
 
-        def advance(carried: tuple[Any, ...], step: tuple[Array, Array]) -> tuple[tuple[Any, ...], Any]:
+        def advance(carried: tuple[Any, ...], step: tuple[Array, ...]) -> tuple[tuple[Any, ...], Any]:
             env_state, carry, observations, used = carried
-            index, (act_key, env_key) = step
+            index, noise, env_key = step
             first = env_state.elapsed == 0
-            carry, action, extras = learner.act(state.agent.model, carry, env_state.obs, first, act_key, warming_up)
+            carry, action, extras = learner.act(state.agent.model, carry, env_state.obs, first, noise, warming_up)
             env_state, outcome = self._env.step(env_key, env_state, action)
             ends = jnp.where(outcome.first, used + jnp.cumsum(outcome.first) - 1, rows)
             observations = jax.tree.map(lambda x, new: x.at[ends].set(new, mode="drop"), observations, outcome.arrival)
             carried = env_state, carry, store(observations, outcome.obs, index + 1), used + outcome.first.sum()
             return carried, (action, extras, outcome._replace(obs={}, arrival={}))
 
-        play_key, learn_key = jax.random.split(jax.random.key(seed))
         blank = jax.tree.map(lambda x: jnp.zeros((rows, *x.shape[1:]), x.dtype), env_state.obs)
         first = env_state.elapsed == 0
         start = env_state, state.carry, store(blank, env_state.obs, 0), jnp.array((length + 1) * copies)
-        steps_and_keys = jnp.arange(length), jax.random.split(play_key, (length, 2))
-        (env_state, carry, observations, _), (action, extras, outcome) = lax.scan(advance, start, steps_and_keys)
+        noise = jax.random.uniform(rollout_key(seed, "act"), learner.noise_shape)
+        per_step = jnp.arange(length), noise, jax.random.split(rollout_key(seed, "env"), length)
+        (env_state, carry, observations, _), (action, extras, outcome) = lax.scan(advance, start, per_step)
         first = jnp.concatenate([first[None], outcome.first])
         rollout = Rollout(observations, first, action, outcome.reward, outcome.terminated, outcome.truncated)
-        state, metrics = learner.learn(state._replace(carry=carry), rollout, extras, steps, learn_key, warming_up)
+        state, metrics = learner.learn(state._replace(carry=carry), rollout, extras, steps, seed, warming_up)
         finite = {f"observation {name!r}": all_finite(values) for name, values in observations.items()}
         played = Played(outcome.reward, outcome.first, rollout.mask, outcome.info)
         return state, env_state, played, metrics, {**finite, "reward": all_finite(outcome.reward)}
@@ -119,7 +120,9 @@ class HostDriver(Driver):
         self._learner, self._env = learner, env
         rows = (2 * learner.agent.rollout + 1) * learner.copies
         self._observations = {f.name: _aligned((rows, *f.stacked_shape), f.dtype) for f in learner.spec.fields}
-        self._programs: dict[bool, tuple[Any, Any]] = {}
+        self._acting: dict[bool, Any] = {}
+        self._stages: dict[str, Any] = {}
+        self._helper = ThreadPoolExecutor(1)
 
     def restart(self, seed: int) -> None:
         self._obs, self._first = self._env.reset(seed), np.ones(self._learner.copies, bool)
@@ -128,30 +131,33 @@ class HostDriver(Driver):
         learner, length = self._learner, self._learner.agent.rollout
         leaves, structure = jax.tree.flatten(state.agent.model)
 
-        def act(leaves: list[Array], carry: Any, obs: Obs, first: Array, counter: Array) -> Any:
-            return learner.act(jax.tree.unflatten(structure, leaves), carry, obs, first, key_of(counter), warming_up)
+        def act(leaves: list[Array], carry: Any, obs: Obs, first: Array, noise: Array) -> Any:
+            return learner.act(jax.tree.unflatten(structure, leaves), carry, obs, first, noise, warming_up)
 
-        def learn(state: LearnerState, rollout: Rollout, extras: Any, steps: Array, seed: Array) -> Any:
-            return learner.learn(state, rollout, extras, steps, jax.random.key(seed), warming_up)
+        def compile_stages(*stages: tuple[Any, ...]) -> list[Any]:
+            results = []
+            for function, *arguments in stages:
+                lowered = jax.jit(function, donate_argnums=0).lower(*arguments)
+                self._stages[function.__name__] = lowered.compile()
+                results.append(lowered.out_info)
+            return results
 
-        acting = jax.jit(act).lower(leaves, state.carry, self._obs, self._first, np.zeros(2, np.uint32))
+        acting = jax.jit(act).lower(leaves, state.carry, self._obs, self._first, np.zeros(learner.noise_shape[1:], "f"))
+        self._acting[warming_up] = acting.compile()
         _, action, extras = jax.tree.map(lambda x: jax.ShapeDtypeStruct((length, *x.shape), x.dtype), acting.out_info)
         first: Any = np.zeros((length + 1, learner.copies), bool)
         flags = first[1:]
-        rollout = Rollout(
-            self._observations, first, action, flags.astype("f"), flags, flags, flags if self._env.idles else None
-        )
-        learning = jax.jit(learn, donate_argnums=0).lower(state, rollout, extras, np.float32(0), 0)
-        self._programs[warming_up] = acting.compile(), learning.compile()
+        valid = flags if self._env.idles else None
+        rollout = Rollout(self._observations, first, action, flags.astype("f"), flags, flags, valid)
+        learner.learn(state, rollout, extras, np.float32(0), 0, warming_up, compile_stages)
 
     def iterate(self, state: LearnerState, steps: int, seed: int, warming_up: bool) -> Iteration:
-        length, copies = self._learner.agent.rollout, self._learner.copies
-        act, learn = self._programs[warming_up]
+        length, copies, act = self._learner.agent.rollout, self._learner.copies, self._acting[warming_up]
         leaves = jax.tree.leaves(state.agent.model)  # flattening the model costs more than running it
-        carry, firsts, decisions, outcomes, used = state.carry, [self._first], [], [], (length + 1) * copies
+        carry, firsts, records, used = state.carry, [self._first], [], (length + 1) * copies
         self._store(0, self._obs)
-        for step in range(length):
-            carry, action, extras = act(leaves, carry, self._obs, self._first, np.array([seed, step], np.uint32))
+        for step, noise in enumerate(np.random.default_rng(seed).random(self._learner.noise_shape, np.float32)):
+            carry, action, extras = act(leaves, carry, self._obs, self._first, noise)
             action = np.asarray(action)
             outcome = self._env.step(action)
             self._obs, self._first = outcome.obs, outcome.first
@@ -159,18 +165,29 @@ class HostDriver(Driver):
             if not self._env.idles and outcome.first.any():
                 used = self._store(used, {name: values[outcome.first] for name, values in outcome.arrival.items()})
             firsts.append(outcome.first)
-            decisions.append((action, extras))
-            outcomes.append((outcome.reward, outcome.terminated, outcome.truncated, outcome.valid, outcome.info))
-        action, extras = jax.tree.map(_stack, *decisions)
-        reward, terminated, truncated, valid, info = jax.tree.map(_stack, *outcomes)
-        rollout = Rollout(self._observations, _stack(*firsts), action, reward.astype("f"), terminated, truncated, valid)
-        state, metrics = learn(state._replace(carry=carry), rollout, extras, np.float32(steps), seed)
-        jax.block_until_ready(state)  # JAX reads the observations in place, and the next rollout overwrites them
+            ends = outcome.terminated, outcome.truncated
+            records.append((action, extras, outcome.reward, *ends, outcome.valid, outcome.info))
+        action, extras, reward, terminated, truncated, valid, info = _stack(records)
+        rollout = Rollout(self._observations, _stack(firsts), action, reward.astype("f"), terminated, truncated, valid)
+        state, metrics = self._learner.learn(
+            state._replace(carry=carry), rollout, extras, np.float32(steps), seed, warming_up, self._run_together
+        )
         played = Played(reward, terminated | truncated, np.ones(reward.shape, bool) if valid is None else valid, info)
         return state, played, jax.device_get(metrics)
 
     def close(self) -> None:
+        self._helper.shutdown()
         self._env.close()
+
+    def _run_together(self, *stages: tuple[Any, ...]) -> list[Any]:
+        """Small networks cannot keep every core busy alone, so the bonus learns while the agent does."""
+
+        def run(function: Any, *arguments: Any) -> Any:
+            # JAX reads the observations in place, so it must finish before the next rollout overwrites them.
+            return jax.block_until_ready(self._stages[function.__name__](*arguments))
+
+        others = [self._helper.submit(run, *stage) for stage in stages[1:]]
+        return [run(*stages[0]), *(other.result() for other in others)]
 
     def _store(self, row: int, obs: Obs) -> int:
         end = row + len(next(iter(obs.values())))
@@ -179,8 +196,10 @@ class HostDriver(Driver):
         return end
 
 
-def _stack(*steps: Any) -> Any:
-    return np.array([np.asarray(step) for step in steps])  # NumPy would walk a JAX array number by number
+def _stack(steps: list[Any]) -> Any:
+    """One tree of arrays over time, from a tree for each step."""
+    structure, leaves = jax.tree.structure(steps[0]), [np.asarray(leaf) for leaf in jax.tree.leaves(steps)]
+    return structure.unflatten(np.array(leaves[index :: structure.num_leaves]) for index in range(structure.num_leaves))
 
 
 def _aligned(shape: tuple[int, ...], dtype: str) -> np.ndarray:

@@ -19,9 +19,18 @@ from intrigue.core.rollout import Batch, Rollout
 from intrigue.core.spec import Obs, Spec
 from intrigue.nets.distributions import random_actions
 from intrigue.runs.settings import RewardSettings
+from intrigue.training.seeds import rollout_key
 
 MODEL_PREFIX = "learner/agent/model/"
 """Where a checkpoint keeps what a policy needs."""
+
+
+Runner = Callable[..., list[Any]]
+"""Runs independent stages, each a tuple of a function, the state that it replaces, and its other arguments."""
+
+
+def in_turn(*stages: tuple[Any, ...]) -> list[Any]:
+    return [function(*arguments) for function, *arguments in stages]
 
 
 class LearnerState(NamedTuple):
@@ -52,6 +61,10 @@ class Learner:
     def streams(self) -> list[str]:
         return stream_names(self.reward, not isinstance(self.bonus, NoBonus))
 
+    @property
+    def noise_shape(self) -> tuple[int, int, int]:
+        return self.agent.rollout, self.copies, self.spec.actions.size
+
     def init(self, key: Array) -> LearnerState:
         agent_key, bonus_key = jax.random.split(key)
         bonus, memory = jax.tree.map(_strongly_typed, self.bonus.init(bonus_key, self.spec))
@@ -60,39 +73,69 @@ class Learner:
         return LearnerState(agent, self.agent.initial_carry(self.copies), bonus, memory, Scale.empty(self.copies))
 
     def act(
-        self, model: Any, carry: Any, obs: Obs, first: Array, key: Array, warming_up: bool
+        self, model: Any, carry: Any, obs: Obs, first: Array, noise: Array, warming_up: bool
     ) -> tuple[Any, Array, Any]:
         if warming_up:
-            return carry, random_actions(key, self.spec.actions, self.copies), None
-        return self.agent.act(model, carry, obs, first, key)
+            return carry, random_actions(noise, self.spec.actions), None
+        return self.agent.act(model, carry, obs, first, noise)
 
     def learn(
-        self, state: LearnerState, rollout: Rollout, extras: Any, steps: Array, key: Array, warming_up: bool
-    ) -> tuple[LearnerState, dict[str, Array]]:
-        """Score a rollout that began after `steps` steps, then update the bonus and the agent."""
-        if self.reward.time_limit_is_terminal:
-            rollout = rollout._replace(terminated=rollout.terminated | rollout.truncated)
-        batch = Batch.of(rollout)
-        bonus = self.bonus.prepare(state.bonus, batch)
+        self,
+        state: LearnerState,
+        rollout: Rollout,
+        extras: Any,
+        steps: Any,
+        seed: Any,
+        warming_up: bool,
+        run: Runner = in_turn,
+    ) -> tuple[LearnerState, dict[str, Any]]:
+        """Score a rollout that began after `steps` steps, then update the agent and the bonus.
+
+        All arithmetic is in the stages given to `run`. The metric "finite" holds a flag from each.
+        """
         if warming_up:
-            return state._replace(bonus=bonus), {}
-        bonus_key, agent_key = jax.random.split(key)
-        embedded = embed_rollout(self.bonus, bonus, batch)
-        bonus, memory, raw = score_rollout(self.bonus, bonus, state.memory, embedded)
-        scale, intrinsic = state.scale.apply(raw, rollout.mask, self.reward.intrinsic_discount)
-        bonus, bonus_metrics = self.bonus.update(bonus, embedded, bonus_key)
-        streams = self._streams(rollout.reward, intrinsic, steps)
-        agent, agent_metrics = self.agent.update(state.agent, state.carry, batch, extras, streams, steps, agent_key)
+            return state._replace(bonus=run((self._warm_up, state.bonus, rollout))[0]), {}
+        [((bonus, memory, scale), features, intrinsic, scoring)] = run(
+            (self._score, (state.bonus, state.memory, state.scale), rollout)
+        )
+        (agent, acting), (bonus, learning) = run(
+            (self._update_agent, state.agent, state.carry, rollout, extras, intrinsic, steps, seed),
+            (self._update_bonus, bonus, rollout._replace(features=features), seed),
+        )
+        finite = [metrics["finite"] for metrics in (scoring, acting, learning)]
+        return LearnerState(agent, state.carry, bonus, memory, scale), learning | acting | scoring | {"finite": finite}
+
+    def _warm_up(self, bonus: Any, rollout: Rollout) -> Any:
+        return self.bonus.prepare(bonus, self._batch(rollout))
+
+    def _score(self, state: tuple[Any, Any, Scale], rollout: Rollout) -> tuple[Any, Any, Array, dict[str, Array]]:
+        (bonus, memory, scale), batch = state, self._batch(rollout)
+        bonus = self.bonus.prepare(bonus, batch)
+        batch = embed_rollout(self.bonus, bonus, batch)
+        bonus, memory, raw = score_rollout(self.bonus, bonus, memory, batch)
+        scale, intrinsic = scale.apply(raw, rollout.mask, self.reward.intrinsic_discount)
         count = jnp.maximum(rollout.mask.sum(), 1)
         metrics = {"raw_bonus": raw.sum() / count, "intrinsic_reward": intrinsic.sum() / count}
+        metrics["finite"] = all_finite(scale) & _free_of_nan(memory)
+        return (bonus, memory, scale), batch.rollout.features, intrinsic, metrics
+
+    def _update_agent(
+        self, agent: AgentState, carry: Any, rollout: Rollout, extras: Any, intrinsic: Array, steps: Array, seed: Array
+    ) -> tuple[AgentState, dict[str, Array]]:
+        streams, key = self._streams(rollout.reward, intrinsic, steps), rollout_key(seed, "agent")
+        updated, metrics = self.agent.update(agent, carry, self._batch(rollout), extras, streams, steps, key)
         if "intrinsic" in streams:
             metrics["intrinsic_weight"] = streams["intrinsic"].weight[-1, 0]
-        # A bonus may keep infinity as a marker, so only NaN counts against it.
-        is_sound = all_finite((agent, scale)) & all_finite((bonus, memory), lambda leaf: ~jnp.isnan(leaf))
-        learned = LearnerState(agent, state.carry, bonus, memory, scale)
-        if rollout.valid is not None and len(rollout.valid) == 1:  # only then can every step be a mere reset
-            learned = where_rows(rollout.valid.any(), learned, state)
-        return learned, {**bonus_metrics, **agent_metrics, **metrics, "finite": is_sound}
+        return _unless_idle(rollout, updated, agent), {**metrics, "finite": all_finite(updated)}
+
+    def _update_bonus(self, bonus: Any, rollout: Rollout, seed: Array) -> tuple[Any, dict[str, Array]]:
+        updated, metrics = self.bonus.update(bonus, self._batch(rollout), rollout_key(seed, "bonus"))
+        return _unless_idle(rollout, updated, bonus), {**metrics, "finite": _free_of_nan(updated)}
+
+    def _batch(self, rollout: Rollout) -> Batch:
+        if self.reward.time_limit_is_terminal:
+            rollout = rollout._replace(terminated=rollout.terminated | rollout.truncated)
+        return Batch.of(rollout)
 
     def _streams(self, extrinsic: Array, intrinsic: Array, steps: Array) -> dict[str, Stream]:
         reward = self.reward
@@ -114,6 +157,18 @@ class Learner:
 def all_finite(tree: Any, is_finite: Callable[[Array], Array] = jnp.isfinite) -> Array:
     floats = [leaf for leaf in jax.tree.leaves(tree) if jnp.issubdtype(leaf.dtype, jnp.floating)]
     return jnp.array([is_finite(leaf).all() for leaf in floats], bool).all()
+
+
+def _free_of_nan(tree: Any) -> Array:
+    """The test for a bonus, which may keep infinity as a marker."""
+    return all_finite(tree, lambda leaf: ~jnp.isnan(leaf))
+
+
+def _unless_idle(rollout: Rollout, new: Any, old: Any) -> Any:
+    """Only a rollout of one step can consist of nothing but resets."""
+    if rollout.valid is None or len(rollout.valid) > 1:
+        return new
+    return where_rows(rollout.valid.any(), new, old)
 
 
 def _strongly_typed(leaf: Any) -> Array:

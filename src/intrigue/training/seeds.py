@@ -14,6 +14,5 @@ def derive(seed: int, purpose: Literal["init", "train", "env", "eval", "act", "v
     return int(np.random.SeedSequence(seed, spawn_key=(_PURPOSES.index(purpose), index)).generate_state(1)[0] >> 2)
 
 
-def key_of(counter: Array) -> Array:
-    """The key for a (seed, step) pair. Threefry hashes its key, so a counter serves, with no splitting at each step."""
-    return jax.random.wrap_key_data(counter, impl="threefry2x32")
+def rollout_key(seed: Array, purpose: Literal["bonus", "agent", "act", "env"]) -> Array:
+    return jax.random.fold_in(jax.random.key(seed), ("bonus", "agent", "act", "env").index(purpose))

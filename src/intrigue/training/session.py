@@ -42,7 +42,7 @@ class Session:
         self._settings = settings = folder.settings
         self._batch = learner.copies * learner.agent.rollout
         self._warm_up = math.ceil(settings.reward.warm_up / learner.agent.rollout) * self._batch
-        self._actor = Actor(learner.agent, settings.eval.greedy)
+        self._actor = Actor(learner.agent, learner.spec.actions, settings.eval.greedy)
         self._eval_env: HostEnv | None = None
         self._progress, self._speeds = Progress.of(folder), {True: Speed(), False: Speed()}
         self._may_save = False
@@ -116,7 +116,7 @@ class Session:
         seed, warming_up = derive(self._settings.seed, "train", progress.steps), progress.steps < self._warm_up
         state, played, logged = self._driver.iterate(self._state, progress.steps, seed, warming_up)
         self._may_save = False
-        is_finite = logged.pop("finite", True)
+        is_finite = all(logged.pop("finite", ()))
         metrics = {name: float(value) for name, value in logged.items()}
         faulty = [name for name, value in metrics.items() if not math.isfinite(value)]
         if faulty or not is_finite:

@@ -186,6 +186,8 @@ class HostDriver(Driver):
             # JAX reads the observations in place, so it must finish before the next rollout overwrites them.
             return jax.block_until_ready(self._stages[function.__name__](*arguments))
 
+        if self._learner.spec.has_large_image:  # convolutions do fill the cores, and two at once need twice the memory
+            return [run(*stage) for stage in stages]
         others = [self._helper.submit(run, *stage) for stage in stages[1:]]
         return [run(*stages[0]), *(other.result() for other in others)]
 

@@ -103,9 +103,9 @@ class Session:
     def _compile(self) -> None:
         """Compile before any rollout fills its buffers, so that the two never need memory at once."""
         for warming_up in {self._progress.steps < self._warm_up, False}:
-            _release_compiler_memory()
+            _release_free_memory()
             self._driver.compile(self._state, warming_up)
-        _release_compiler_memory()
+        _release_free_memory()
 
     def _restart_episodes(self) -> None:
         self._driver.restart(derive(self._settings.seed, "env", self._progress.steps))
@@ -130,6 +130,8 @@ class Session:
             progress.episodes.add(played, self._settings.log.info_keys, self._source.has_rooms)
         elif progress.steps == self._warm_up:
             self._restart_episodes()
+        if time.monotonic() - began > 1:  # quick iterations free little, and would pay to fault it back in
+            _release_free_memory()
         progress.steps_per_second = self._speeds[warming_up].add(self._batch, time.monotonic() - began)
         self._may_save = True
 
@@ -191,7 +193,7 @@ class Session:
         self._folder.save_checkpoint(progress.steps, tensors, dataclasses.asdict(progress))
 
 
-def _release_compiler_memory() -> None:
-    """glibc keeps the few hundred megabytes that compiling used, unless it is asked for them."""
+def _release_free_memory() -> None:
+    """glibc keeps the few hundred megabytes that compiling or a large update used, unless it is asked for them."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

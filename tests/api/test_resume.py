@@ -70,10 +70,11 @@ def test_kills_and_signals_at_any_moment_lose_nothing(unbroken):
 
 
 def test_ctrl_c_in_python_saves_and_then_interrupts():
+    handler = signal.getsignal(signal.SIGINT)
     with pytest.raises(KeyboardInterrupt):
         train(Counter, {"log.every": 64}, steps=6400, callback=lambda row: signal.raise_signal(signal.SIGINT))
     assert intrigue.load("run").steps == 64
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 @pytest.mark.parametrize(("after", "saved"), [(20, 64), (0, 96)], ids=["training", "evaluation"])

@@ -66,8 +66,12 @@ def test_arguments_and_wrappers_apply_and_rule_out_envpool():
 
 
 def test_procgen_runs_through_envpool():
-    pytest.importorskip("envpool.procgen", reason="needs the system's Qt 5", exc_type=ImportError)
-    start, outcome = play("envpool/MazeHard-v0", 1)
+    try:
+        start, outcome = play("envpool/MazeHard-v0", 1)
+    except UsageError as error:
+        if "requires the system Qt 5" in str(error):
+            pytest.skip("this build of EnvPool needs the system's Qt 5")
+        raise
     assert start["obs"].shape == outcome.arrival["obs"].shape == (3, 3, 64, 64)
 
 

@@ -9,6 +9,7 @@ from intrigue.agents import AGENTS
 from intrigue.bonuses import BONUSES
 from intrigue.core.errors import unknown
 from intrigue.envs.jax_suites import CRAFTAX_TASKS
+from intrigue.envs.maze_built_in import BUILT_IN
 from intrigue.envs.registry import register_installed_suites
 from intrigue.runs.layers import presets
 from intrigue.studies import STUDIES
@@ -22,6 +23,8 @@ def _envs() -> dict[str, str]:
     register_installed_suites()
     return {
         "intrigue/DeepSea-N": "Built in and compiled; N from 1 to 256.",
+        **{f"intrigue/{name}": "Built in and compiled; a 21×21 maze." for name in BUILT_IN},
+        "maze:FILE": "Your own maze, compiled from a text file: # wall, . free, S start, G goal.",
         "MODULE:ID": "Your own Gymnasium environment, registered by a module that is installed or in this folder.",
         "gymnax/TASK": "Compiled; needs the gymnax extra.",
         **{f"craftax/{task}": "Compiled; needs the craftax extra." for task in CRAFTAX_TASKS},

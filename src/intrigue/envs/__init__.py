@@ -2,5 +2,6 @@
 
 from intrigue.envs.compiled import Environment
 from intrigue.envs.deep_sea import DeepSea
+from intrigue.envs.maze import Maze
 
-__all__ = ["DeepSea", "Environment"]
+__all__ = ["DeepSea", "Environment", "Maze"]

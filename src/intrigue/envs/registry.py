@@ -16,7 +16,9 @@ from gymnasium.envs.registration import EnvSpec
 
 from intrigue.core.errors import UsageError, require, unknown
 from intrigue.envs.host import blame_environment
+from intrigue.envs.maze_built_in import BUILT_IN
 
+OWN_IDS = "intrigue/DeepSea-30", *(f"intrigue/{name}" for name in BUILT_IN)
 SUITES = {"MiniGrid-": ("minigrid", "minigrid"), "BabyAI-": ("minigrid", "minigrid"), "ALE/": ("ale_py", "atari")}
 """For an id's prefix, the module that registers it and the extra that installs that."""
 
@@ -49,7 +51,7 @@ def find_spec(env_id: str) -> EnvSpec:
         register_installed_suites()
     if name not in gym.registry:
         hint = "See `intrigue list envs`, or write MODULE:ID to import the module that registers it"
-        raise unknown("environment", name, [*gym.registry, "intrigue/DeepSea-30"], hint)
+        raise unknown("environment", name, [*gym.registry, *OWN_IDS], hint)
     return gym.registry[name]
 
 

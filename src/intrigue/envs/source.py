@@ -18,9 +18,11 @@ from intrigue.envs.compiled import Environment, OnHost, Vectorized
 from intrigue.envs.copies import Copies
 from intrigue.envs.deep_sea import DeepSea
 from intrigue.envs.host import Guarded, HostEnv, blame_environment
+from intrigue.envs.maze_built_in import BUILT_IN
+from intrigue.envs.maze_ids import FILE_PREFIX, make_maze, open_maze_file, without_stored_layout
 from intrigue.envs.noisy_tv import TV, with_remote
 from intrigue.envs.pool import Pool, make_pool
-from intrigue.envs.registry import find_spec, find_wrapper, installed
+from intrigue.envs.registry import OWN_IDS, find_spec, find_wrapper, installed
 from intrigue.envs.settings import Backend, EnvSettings
 from intrigue.envs.spaces import read_spec
 from intrigue.envs.twins import has_twin
@@ -69,7 +71,8 @@ class Source:
 def locate(env: Any, settings: EnvSettings) -> Source:
     """`env` is an id, a factory, a Gymnasium vector environment or a JAX environment."""
     with blame_environment("being made", UsageError):
-        settings = dataclasses.replace(settings, id=name_of(env))
+        if name_of(env) != settings.id:
+            settings = dataclasses.replace(without_stored_layout(settings), id=name_of(env))
         return _from_id(env, settings) if isinstance(env, str) else _from_object(env, settings)
 
 
@@ -80,15 +83,19 @@ def name_of(env: Any) -> str:
 
 def is_users_own(env_id: str) -> bool:
     """Whether making this environment would run code of the user's."""
-    return env_id.startswith("<") or ":" in env_id
+    return env_id.startswith("<") or (":" in env_id and not env_id.startswith(FILE_PREFIX))
 
 
 def _from_id(env_id: str, settings: EnvSettings) -> Source:
+    if env_id.startswith(FILE_PREFIX):
+        return _from_compiled(*open_maze_file(settings))
     suite, _, task = env_id.partition("/")
     match suite:
+        case "intrigue" if task in BUILT_IN:
+            return _from_compiled(make_maze(BUILT_IN[task], settings.kwargs), settings)
         case "intrigue":
             if not (size := re.fullmatch(r"DeepSea-(\d{1,9})", task)):
-                raise unknown("environment", env_id, ["intrigue/DeepSea-30"])
+                raise unknown("environment", env_id, OWN_IDS)
             return _from_compiled(DeepSea(int(size[1]), **settings.kwargs), settings)
         case "gymnax":
             return _from_compiled(jax_suites.make_gymnax(task, settings.kwargs), settings)

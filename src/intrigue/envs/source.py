@@ -200,6 +200,9 @@ def _from_pool(task: str, settings: EnvSettings) -> Source:
     _refuse(settings, "EnvPool's own tasks", "wrappers", "workers")
     kwargs = dict(settings.kwargs)
     probe = make_pool(task, kwargs, copies=1, seed=0)
+    if "num_levels" in probe.config and (settings.max_steps or "max_episode_steps" in kwargs):
+        # The game would go on, and EnvPool would call every later ending a time-out.
+        raise UsageError(f"{task} keeps Procgen's own time limit. Leave out env.max_steps and max_episode_steps.")
     if settings.max_steps:
         kwargs["max_episode_steps"] = min(settings.max_steps, probe.config["max_episode_steps"])
     obs = probe.reset()[0] if "agent_view_size" in probe.config else None

@@ -1,0 +1,42 @@
+import contextlib
+
+import numpy as np
+import pytest
+
+from intrigue.core.errors import UsageError
+from intrigue.envs.settings import EnvSettings
+from intrigue.envs.source import locate
+
+STAND_STILL = 4
+
+
+def located(env_id, **settings):
+    try:
+        return locate(env_id, EnvSettings(**settings))
+    except UsageError as error:
+        if "Qt 5" in str(error):
+            pytest.skip("this EnvPool needs the system's Qt 5")
+        raise
+
+
+@pytest.mark.parametrize("env_id", ["envpool/MazeEasy-v0", "envpool/MazeHard-v0"])
+def test_an_episode_ends_in_its_own_level_and_the_seed_fixes_the_next(env_id):
+    source, random, endings = located(env_id), np.random.default_rng(0), set()
+    with contextlib.closing(source.open(4)) as env:
+        other, start, obs = (env.reset(seed)["obs"] for seed in (1, 0, 0))
+        assert (obs == start).all() and (obs != other).any()
+        for step in range(1, 501):
+            actions = random.integers(15, size=(4, 1))
+            actions[0] = STAND_STILL
+            outcome = env.step(actions)
+            assert (outcome.reward == 10 * outcome.terminated).all()
+            assert outcome.truncated[0] == (step == 500)
+            for copy in np.flatnonzero(outcome.first):
+                last, new = outcome.arrival["obs"][copy], outcome.obs["obs"][copy]
+                assert (last != obs[copy]).mean() < 0.02 < (last != new).mean()
+                endings.add("terminated" if outcome.terminated[copy] else "truncated")
+            obs = outcome.obs["obs"]
+        assert (env.render() == obs[0].transpose(1, 2, 0)).all()
+    assert endings >= ({"terminated", "truncated"} if "Easy" in env_id else {"truncated"})
+    with pytest.raises(UsageError, match="Procgen's own time limit"):
+        located(env_id, max_steps=20)

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from jax import Array
 
 from intrigue.core.options import Count, checked
-from intrigue.core.spec import Kind
+from intrigue.core.spec import Reading
 from intrigue.envs.compiled import Environment
 from intrigue.envs.maze_layout import Layout, parse_layout
 
@@ -34,7 +34,7 @@ class Maze(Environment):
     unless `goal` is false. The default `horizon` is two steps for each reachable cell, enough to tour any maze.
     """
 
-    read_as: ClassVar[dict[str, Kind]] = {"obs": "one_hot"}
+    read_as: ClassVar[dict[str, Reading]] = {"obs": "one_hot"}
 
     def __init__(self, layout: str | Layout, horizon: int | None = None, goal: bool = True) -> None:
         self.layout = layout if isinstance(layout, Layout) else parse_layout(checked("layout", layout, str))

@@ -34,7 +34,7 @@ class Trainer:
 
     def iterate(self, times=1):
         for _ in range(times):
-            self.state, self.played, self.metrics = self.driver.iterate(self.state, self.steps, self.steps, False)
+            self.state, self.played, self.metrics = self.driver.iterate(self.state, self.steps, [self.steps], False)
             self.steps += self.played.reward.size
         return self
 

@@ -11,9 +11,9 @@ from support import Scorer, batch_of, continuing, spec_of
 
 from intrigue import UsageError
 from intrigue.bonuses import Counts, FirstVisit
-from intrigue.bonuses.cells import Cells
-from intrigue.bonuses.tables import Table
+from intrigue.core.tables import Table
 from intrigue.envs.host import read_batch
+from intrigue.nets.cells import Cells
 
 STATES = spec_of(spaces.Discrete(10))
 

@@ -1,7 +1,9 @@
 """Advantage actor-critic."""
 
 import dataclasses
+import math
 
+import jax.numpy as jnp
 import optax
 from jax import Array
 
@@ -13,7 +15,7 @@ from intrigue.core.options import Count, Fraction, NonNegative, Positive, Schedu
 class A2C(OnPolicy):
     """Synchronous advantage actor-critic (Mnih et al., 2016): one step of RMSprop on each short rollout.
 
-    The policy's loss is −A·log π(a | s).
+    The policy's loss is −A·log π(a | s). An exploiter weighs both losses by min(π/μ, `max_importance`).
     """
 
     rollout: Count = 5
@@ -22,12 +24,16 @@ class A2C(OnPolicy):
     entropy: NonNegative = 0.01
     rmsprop_decay: Fraction = 0.99
     rmsprop_epsilon: Positive = 1e-5
+    max_importance: Positive = 1.0
 
     def _scaling(self) -> optax.GradientTransformation:
         return optax.scale_by_rms(self.rmsprop_decay, self.rmsprop_epsilon, eps_in_sqrt=False)
 
     def _minibatches(self, key: Array, sequences: Array) -> Array:
         return sequences.T[None]
+
+    def _importance(self, log_ratio: Array) -> Array:
+        return jnp.exp(jnp.minimum(log_ratio, math.log(self.max_importance)))
 
     def _policy_terms(self, log_prob: Array, played_log_prob: Array, advantage: Array) -> dict[str, Array]:
         return {"policy_loss": -advantage * log_prob}

@@ -8,14 +8,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from intrigue.agents.neural import read
 from intrigue.core.moments import Moments
+from intrigue.core.spec import Obs
 from intrigue.nets.distributions import ActionHead, Categorical, Gaussian
 from intrigue.nets.encoder import Encoder
 from intrigue.nets.features import Features
 from intrigue.nets.inputs import Inputs
 from intrigue.nets.layers import GRU, Dense
-
-STEM = "features"
 
 
 class Torso(eqx.Module):
@@ -60,11 +60,11 @@ class ActorCritic(eqx.Module):
         return ActorCritic(stem, torsos, residuals, policy, values)
 
     def __call__(
-        self, carry: list[Array | None], inputs: dict[str, Array], first: Array
+        self, carry: list[Array | None], inputs: Inputs, obs: Obs, first: Array
     ) -> tuple[list[Array | None], Categorical | Gaussian, Array]:
-        """`first` is [time, batch], and the rows of `inputs` follow it. Values have a column per stream, by name."""
-        inputs = inputs if self.stem is None else {STEM: self.stem(inputs)}
-        results = [torso(state, inputs, first) for torso, state in zip(self.torsos, carry, strict=True)]
+        """`first` is [time, batch], and the rows of `obs` follow it. Values have a column per stream, by name."""
+        seen = read(inputs, self.stem, obs)
+        results = [torso(state, seen, first) for torso, state in zip(self.torsos, carry, strict=True)]
         actor, critic = results[0][1], results[-1][1]
         if self.residuals:
             actor, critic = (

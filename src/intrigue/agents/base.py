@@ -2,8 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from jax import Array
 
@@ -18,6 +17,16 @@ class AgentState(NamedTuple):
     model: Any
     """All that acting needs. A saved policy, and `--init-from`, take this alone."""
     optimizer: Any
+    guide: Any = None
+    """What acting in training needs besides the model."""
+    replay: Any = None
+
+
+class Plan(NamedTuple):
+    """What an agent will be trained on."""
+
+    streams: tuple[str, ...]
+    copies: int
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -30,6 +39,8 @@ class Agent(Options, abc.ABC):
     freeze_encoder: bool = False
     encoder: Blueprint | None = None
     """The shape of the encoder from another run. It is filled in, so that this run opens without that one."""
+    exploiter: Literal["a2c", "ppo", "dqn"] | None = None
+    """Another agent, which learns the task alone from this one's steps and becomes the run's policy."""
 
     architecture: ClassVar[tuple[str, ...]] = ()
     """The settings that a run inherits along with another's policy."""
@@ -48,9 +59,14 @@ class Agent(Options, abc.ABC):
         """The settings that suit these spaces, where they differ from the class's own."""
         return {}
 
+    @property
+    def rescores(self) -> bool:
+        """Whether `update` would use a stream's `rescore`."""
+        return False
+
     @abc.abstractmethod
-    def init(self, key: Array, spec: Spec, streams: Sequence[str]) -> AgentState:
-        """A new agent that estimates the values of the named reward streams."""
+    def init(self, key: Array, spec: Spec, plan: Plan) -> AgentState:
+        """A new agent that estimates the values of the plan's reward streams."""
 
     def embedding(self, model: Any) -> Embedding | None:
         """The encoder that the policy reads observations with."""
@@ -70,6 +86,16 @@ class Agent(Options, abc.ABC):
 
         `noise` is uniform in [0, 1) and shaped like the actions. Without it the action is greedy.
         """
+
+    def explore(
+        self, model: Any, guide: Any, carry: Any, obs: Obs, first: Array, noise: Array | None
+    ) -> tuple[Any, Array, Any]:
+        """`act`, in training. For an exploiter's sake, what it keeps of the step has the action's `log_prob`."""
+        return self.act(model, carry, obs, first, noise)
+
+    def watch(self, model: Any, carry: Any, obs: Obs, first: Array, log_prob: Array) -> tuple[Any, Any]:
+        """The next carry, and what `update` needs of a step that another agent took with this log-probability."""
+        return carry, None
 
     @abc.abstractmethod
     def update(

@@ -2,30 +2,24 @@
 
 import abc
 import dataclasses
-from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import Array, lax
 
-from intrigue.agents.actor_critic import STEM, ActorCritic, Model, Torso
-from intrigue.agents.base import Agent, AgentState
+from intrigue.agents.actor_critic import ActorCritic, Model, Torso
+from intrigue.agents.base import AgentState, Plan
+from intrigue.agents.neural import Neural, Shapes, embedding_of
 from intrigue.core.chunks import fill_rows, mean_gradient, take
 from intrigue.core.moments import Moments
-from intrigue.core.options import Count, Fraction, NonNegative, Schedule, value_at
+from intrigue.core.options import Count, Fraction, NonNegative, value_at
 from intrigue.core.returns import Stream, advantages
 from intrigue.core.rollout import Batch
 from intrigue.core.spec import Obs, Spec
 from intrigue.nets.distributions import ActionHead
-from intrigue.nets.encoder import Convolutions, Encoder
-from intrigue.nets.features import Embedding, Features
-from intrigue.nets.inputs import Inputs, needs_scaling
-from intrigue.nets.layers import GRU, Activation
-
-IMAGE_CALIBRATION = 10_000
-"""With `normalize_images`, the images' statistics stop changing once they cover this many observations."""
+from intrigue.nets.features import Embedding
+from intrigue.nets.layers import GRU
 
 
 class Extras(NamedTuple):
@@ -33,6 +27,10 @@ class Extras(NamedTuple):
     values: Array
     carry: Any
     """The recurrent state before the step."""
+
+
+class Watched(Extras):
+    """Of a step that another agent took. The log-probability is that agent's."""
 
 
 class Samples(NamedTuple):
@@ -48,7 +46,7 @@ class Samples(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class OnPolicy(Agent):
+class OnPolicy(Neural):
     """Each reward stream k has its own value head, discount and episodic flag. The policy follows A = Σ_k w_k A_k:
 
         loss = policy loss − entropy·H + value_weight·Σ_k (V_k − R_k)²
@@ -56,35 +54,17 @@ class OnPolicy(Agent):
     Returns are standardised by running moments, so that no stream's scale swamps a shared network.
     """
 
-    learning_rate: Schedule = 1e-3
-    max_gradient_norm: NonNegative = 0.5
     gae_lambda: Fraction = 0.95
     entropy: NonNegative = 0.02
     value_weight: NonNegative = 0.5
-    normalize_observations: bool = True
-    normalize_images: bool = False
     normalize_advantages: bool = True
     normalize_returns: bool = True
-    hidden: tuple[Count, ...] = (128, 128)
-    activation: Activation = "relu"
-    convolutions: Convolutions | None = None
     shared: bool = True
     residual_heads: bool = False
     recurrent: bool = False
     memory: Count = 128
 
-    architecture: ClassVar = (
-        "hidden",
-        "activation",
-        "convolutions",
-        "shared",
-        "residual_heads",
-        "recurrent",
-        "memory",
-        "normalize_observations",
-        "normalize_images",
-        "encoder",
-    )
+    architecture: ClassVar = (*Neural.architecture, "shared", "residual_heads", "recurrent", "memory")
 
     @classmethod
     def defaults(cls, spec: Spec) -> dict[str, Any]:
@@ -97,18 +77,17 @@ class OnPolicy(Agent):
             settings["entropy"] = 0.0
         return settings
 
-    def init(self, key: Array, spec: Spec, streams: Sequence[str]) -> AgentState:
+    def init(self, key: Array, spec: Spec, plan: Plan) -> AgentState:
         policy_key, heads_key, *torso_keys = jax.random.split(key, 3 if self.shared else 4)
-        inputs, stem = (self._inputs(spec), None) if self.encoder is None else self.encoder.build(key, spec)
-        shapes = inputs.shapes() if stem is None else {STEM: (stem.size,)}
+        inputs, stem, shapes = self._front(key, spec)
         torsos = [self._torso(torso_key, shapes) for torso_key in torso_keys]
         policy = ActionHead(policy_key, torsos[0].size, spec.actions)
-        network = ActorCritic.create(heads_key, stem, torsos, policy, streams, self.residual_heads)
-        model = Model(network, inputs, {name: Moments.empty() for name in streams})
+        network = ActorCritic.create(heads_key, stem, torsos, policy, plan.streams, self.residual_heads)
+        model = Model(network, inputs, {name: Moments.empty() for name in plan.streams})
         return AgentState(model, self._optimizer().init(self._trained(network)))
 
-    def embedding(self, model: Model) -> Embedding:
-        return Embedding(model.inputs, model.network.stem or Features(model.network.torsos[0].encoder, None))
+    def embedding(self, model: Model) -> Embedding | None:
+        return embedding_of(model.inputs, model.network.stem, model.network.torsos[0].encoder)
 
     def with_embedding(self, model: Model, embedding: Embedding) -> Model:
         return Model(dataclasses.replace(model.network, stem=embedding.features), embedding.inputs, model.returns)
@@ -117,9 +96,13 @@ class OnPolicy(Agent):
         return [jnp.zeros((copies, self.memory)) if self.recurrent else None for _ in range(1 if self.shared else 2)]
 
     def act(self, model: Model, carry: Any, obs: Obs, first: Array, noise: Array | None) -> tuple[Any, Array, Extras]:
-        next_carry, policy, values = model.network(carry, model.inputs(obs), first[None])
+        next_carry, policy, values = model.network(carry, model.inputs, obs, first[None])
         action = policy.mode() if noise is None else policy.sample(noise)
         return next_carry, action, Extras(policy.log_prob(action), values, carry)
+
+    def watch(self, model: Model, carry: Any, obs: Obs, first: Array, log_prob: Array) -> tuple[Any, Extras]:
+        next_carry, _, extras = self.act(model, carry, obs, first, None)
+        return next_carry, Watched(log_prob, extras.values, carry)
 
     def update(
         self,
@@ -134,33 +117,23 @@ class OnPolicy(Agent):
         model, samples = self._samples(state.model, carry, batch, extras, streams)
         rate = value_at(self.learning_rate, steps)
 
-        def whole(trained: ActorCritic) -> ActorCritic:
-            return dataclasses.replace(trained, stem=model.network.stem) if self.freeze_encoder else trained
-
         def loss(trained: ActorCritic, rows: Array) -> tuple[Array, dict[str, Array]]:
-            inputs = model.inputs(take(batch.rollout.observations, rows.reshape(-1)))
-            _, policy, values = whole(trained)(take(samples.carry, rows[0]), inputs, samples.first[rows])
-            return self._loss(policy, values, take(samples, rows.reshape(-1)))
+            network, obs = self._whole(trained, model.network), take(batch.rollout.observations, rows.reshape(-1))
+            _, policy, values = network(take(samples.carry, rows[0]), model.inputs, obs, samples.first[rows])
+            return self._loss(policy, values, take(samples, rows.reshape(-1)), isinstance(extras, Watched))
 
         def descend(learned: tuple[Any, Any], rows: Array) -> tuple[tuple[Any, Any], dict[str, Array]]:
             network, optimizer = learned
             grads, metrics = mean_gradient(loss, network, rows, batch.rollout.chunk)
-            direction, optimizer = self._optimizer().update(grads, optimizer)
-            return (jax.tree.map(lambda weight, step: weight - rate * step, network, direction), optimizer), metrics
+            return self._descend(network, optimizer, grads, rate), metrics
 
         length, copies = batch.rollout.reward.shape
         sequences = jnp.arange(batch.size).reshape(length, copies).T.reshape(-1, length if self.recurrent else 1)
         start = self._trained(model.network), state.optimizer
         (trained, optimizer), metrics = lax.scan(descend, start, self._minibatches(key, sequences))
         # The input statistics move last, so the probabilities above were comparable with those recorded.
-        inputs = model.inputs
-        if not self.freeze_encoder:
-            inputs = inputs.measure(batch, arrivals=False, limit=IMAGE_CALIBRATION if self.encoder is None else 0)
-        return AgentState(Model(whole(trained), inputs, model.returns), optimizer), jax.tree.map(jnp.mean, metrics)
-
-    @abc.abstractmethod
-    def _scaling(self) -> optax.GradientTransformation:
-        """From a clipped gradient to the direction of descent."""
+        model = Model(self._whole(trained, model.network), self._measured(model.inputs, batch), model.returns)
+        return AgentState(model, optimizer), jax.tree.map(jnp.mean, metrics)
 
     @abc.abstractmethod
     def _minibatches(self, key: Array, sequences: Array) -> Array:
@@ -170,21 +143,14 @@ class OnPolicy(Agent):
     def _policy_terms(self, log_prob: Array, played_log_prob: Array, advantage: Array) -> dict[str, Array]:
         """Each sample's "policy_loss", and anything else to log."""
 
-    def _inputs(self, spec: Spec) -> Inputs:
-        fields = [field for field in spec.fields if needs_scaling(field, self.normalize_images)]
-        return Inputs.create(spec.fields, fields if self.normalize_observations else (), clip=10.0, pooled=True)
+    def _importance(self, log_ratio: Array) -> Array:
+        """The weight of another agent's step, from log π/μ, unless the policy's loss allows for that itself."""
+        return jnp.ones_like(log_ratio)
 
-    def _torso(self, key: Array, shapes: dict[str, tuple[int, ...]]) -> Torso:
+    def _torso(self, key: Array, shapes: Shapes) -> Torso:
         encoder_key, core_key = jax.random.split(key)
-        encoder = Encoder(encoder_key, shapes, self.hidden, self.activation, self.convolutions)
+        encoder = self._encoder(encoder_key, shapes)
         return Torso(encoder, GRU(core_key, encoder.size, self.memory) if self.recurrent else None)
-
-    def _trained(self, network: ActorCritic) -> Any:
-        return dataclasses.replace(network, stem=None) if self.freeze_encoder else network
-
-    def _optimizer(self) -> optax.GradientTransformation:
-        clipping = optax.clip_by_global_norm(self.max_gradient_norm) if self.max_gradient_norm else optax.identity()
-        return optax.chain(clipping, self._scaling())
 
     def _samples(
         self, model: Model, carry: Any, batch: Batch, extras: Extras, streams: dict[str, Stream]
@@ -227,8 +193,8 @@ class OnPolicy(Agent):
         )
 
         def evaluate(indices: Array) -> Array:
-            inputs = model.inputs(take(rollout.observations, rows[indices]))
-            return model.network(take(after_step, indices), inputs, first[indices][None])[2]
+            obs = take(rollout.observations, rows[indices])
+            return model.network(take(after_step, indices), model.inputs, obs, first[indices][None])[2]
 
         blank = jnp.zeros((size + copies, extras.values.shape[-1]))
         # In a short rollout it is rare for an episode to run out of time.
@@ -236,10 +202,12 @@ class OnPolicy(Agent):
         values = fill_rows(blank, wanted, evaluate, chunk)
         return values[size:], values[:size].reshape(extras.values.shape)
 
-    def _loss(self, policy: Any, values: Array, samples: Samples) -> tuple[Array, dict[str, Array]]:
+    def _loss(self, policy: Any, values: Array, samples: Samples, is_watched: bool) -> tuple[Array, dict[str, Array]]:
+        log_prob = policy.log_prob(samples.action)
+        importance = self._importance(lax.stop_gradient(log_prob) - samples.log_prob) if is_watched else 1
         terms = {
-            **self._policy_terms(policy.log_prob(samples.action), samples.log_prob, samples.advantage),
-            "value_loss": jnp.square(values - samples.targets).sum(-1),
+            **self._policy_terms(log_prob, samples.log_prob, importance * samples.advantage),
+            "value_loss": importance * jnp.square(values - samples.targets).sum(-1),
             "entropy": policy.entropy(),
         }
         means = {name: (samples.weight * term).mean() for name, term in terms.items()}

@@ -1,14 +1,13 @@
 """The control for learning without a task reward."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from intrigue.agents.base import Agent, AgentState
+from intrigue.agents.base import Agent, AgentState, Plan
 from intrigue.core.spec import Actions, Obs, Spec
 from intrigue.nets.distributions import random_actions
 
@@ -21,7 +20,7 @@ class Dice(eqx.Module):
 class Random(Agent):
     """Takes uniformly random actions, and learns nothing. Its greedy action is the middle one."""
 
-    def init(self, key: Array, spec: Spec, streams: Sequence[str]) -> AgentState:
+    def init(self, key: Array, spec: Spec, plan: Plan) -> AgentState:
         return AgentState(Dice(spec.actions), None)
 
     def initial_carry(self, copies: int) -> None:

@@ -5,13 +5,14 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from intrigue.bonuses import Bonus, parse
+from intrigue.bonuses import Bonus, NoBonus, parse
 from intrigue.bonuses.expression import describe, resolve
 from intrigue.core.errors import UsageError
 from intrigue.core.spec import Spec
 from intrigue.envs.registry import installed, is_library_wrapper
 from intrigue.envs.source import Source, is_users_own, locate
 from intrigue.runs.folder import Folder
+from intrigue.training.learner import Learner
 
 
 def reopen_env(folder: Folder, command: str, env: Any, wrappers: Sequence[str], backend: Any = None) -> Source:
@@ -28,10 +29,13 @@ def reopen_env(folder: Folder, command: str, env: Any, wrappers: Sequence[str], 
         backend = stored.backend
     # Evaluation takes a vector environment of any size; a resume finds a wrong size in the checkpoint's shapes.
     copies = getattr(env, "num_envs", stored.copies)
-    source = locate(env, dataclasses.replace(stored, backend=backend, copies=copies))
-    check_fit(folder, source.spec, source.settings.id)
     trained = folder.manifest.spec
-    return dataclasses.replace(source, spec=Spec(trained.fields, source.spec.actions))
+    # The policy decides how each entry is read, whatever the environment would suggest for a new one.
+    read_as = {field.name: field.reading for field in trained.fields} if env == stored.id else stored.read_as
+    source = locate(env, dataclasses.replace(stored, backend=backend, copies=copies, read_as=read_as))
+    check_fit(folder, source.spec, source.settings.id)
+    settings = dataclasses.replace(source.settings, read_as=stored.read_as)
+    return dataclasses.replace(source, settings=settings, spec=Spec(trained.fields, source.spec.actions))
 
 
 def check_fit(folder: Folder, spec: Spec, env_id: str) -> None:
@@ -60,6 +64,23 @@ def reopen_bonus(folder: Folder, bonus: Bonus | str | None) -> Bonus:
     if describe(given) != stored:
         raise UsageError(f"This run used the bonus {stored}, not {describe(given)}. Pass the same one, or train anew.")
     return given
+
+
+def policy_learner(folder: Folder, bonus: Bonus | None = None) -> Learner:
+    """A learner whose policy has the run's shapes. Only SOFE makes those depend on a bonus of the user's own."""
+    settings = folder.settings
+    if not is_users_bonus(settings.bonus):
+        bonus = parse(settings.bonus)
+    elif "sofe(" not in settings.bonus:
+        bonus = 0 * NoBonus()  # any bonus gives the same value heads
+    elif bonus is None:
+        raise UsageError(
+            f"This run's policy was trained with your own bonus, {settings.bonus}, and a run holds no code. "
+            f"Pass it again: intrigue.load({str(folder.path)!r}).policy(bonus=...), or .evaluate(bonus=...)"
+        )
+    else:
+        bonus = reopen_bonus(folder, bonus)
+    return Learner.of(settings, folder.manifest.spec, bonus)
 
 
 def _ask_again(folder: Folder, command: str, env: Any, own_wrappers: list[str]) -> UsageError:

@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
-
 from intrigue.api.policy import Policy
-from intrigue.api.reopen import reopen_env
+from intrigue.api.reopen import policy_learner, reopen_env
 from intrigue.api.transfer import Encoder
+from intrigue.bonuses import Bonus
 from intrigue.core.errors import UsageError
 from intrigue.core.options import Count, checked
 from intrigue.envs.settings import Backend
@@ -23,7 +22,7 @@ from intrigue.runs.settings import Seed
 from intrigue.training import video as videos
 from intrigue.training.actor import Actor
 from intrigue.training.evaluation import Evaluation, play
-from intrigue.training.learner import MODEL_PREFIX, stream_names
+from intrigue.training.learner import Learner
 from intrigue.training.progress import Progress
 from intrigue.training.seeds import derive
 
@@ -33,10 +32,12 @@ PathLike = str | os.PathLike[str]
 
 
 class Run:
-    """A run folder. One that `train` or `resume` returned remembers the environment that they were given."""
+    """A run folder. One that `train` or `resume` returned remembers the environment and bonus that they had."""
 
-    def __init__(self, path: PathLike, env: Any = None, wrappers: Sequence[str] = ()) -> None:
-        self._folder, self._env, self._wrappers = Folder(path), env, wrappers
+    def __init__(
+        self, path: PathLike, env: Any = None, wrappers: Sequence[str] = (), bonus: Bonus | None = None
+    ) -> None:
+        self._folder, self._env, self._wrappers, self._bonus = Folder(path), env, wrappers, bonus
         self.path, self.settings = self._folder.path, self._folder.settings
 
     def __repr__(self) -> str:
@@ -66,12 +67,16 @@ class Run:
         """The rows of metrics.jsonl."""
         return read_rows(self._folder)
 
-    def policy(self, greedy: bool = False, seed: int = 0, best: bool = False) -> Policy:
-        """The newest policy, or with `best` the one that scored highest in an evaluation during training."""
+    def policy(self, greedy: bool = False, seed: int = 0, best: bool = False, bonus: Bonus | None = None) -> Policy:
+        """The newest policy, or with `best` the one that scored highest in an evaluation during training.
+
+        `bonus` is needed only where the run used SOFE together with a bonus of the user's own.
+        """
         manifest = self._folder.manifest
-        return Policy(
-            load_actor(self._folder, greedy, checked("seed", seed, Seed), best), manifest.spec, manifest.atari
-        )
+        return Policy(self._actor(bonus, greedy, checked("seed", seed, Seed), best), manifest.spec, manifest.atari)
+
+    def _actor(self, bonus: Bonus | None, greedy: bool, seed: int, best: bool) -> Actor:
+        return load_actor(self._folder, policy_learner(self._folder, bonus or self._bonus), greedy, seed, best)
 
     def encoder(self) -> Encoder:
         """The encoder that the bonus learned, or if it has none, the policy's."""
@@ -88,6 +93,7 @@ class Run:
         env: Any = None,
         wrappers: Sequence[str] = (),
         backend: Backend | None = None,
+        bonus: Bonus | None = None,
     ) -> Evaluation:
         """Play whole episodes. `video` records one more, to an MP4 or GIF file."""
         given = {"--episodes": episodes, "--seed": seed or None, "--video": video, "--backend": backend}
@@ -99,7 +105,7 @@ class Run:
             videos.check_possible(Path(video))
         env = self._env if env is None else env
         source = reopen_env(self._folder, command, env, wrappers or self._wrappers, backend)
-        actor = load_actor(self._folder, greedy, seed, best)
+        actor = self._actor(bonus, greedy, seed, best)
         with contextlib.closing(source.open(min(count, source.copies))) as copies:
             evaluation = play(copies, actor, count, seed, max_steps)
         if video is not None:
@@ -109,15 +115,12 @@ class Run:
         return evaluation
 
 
-def load_actor(folder: Folder, greedy: bool, seed: int, best: bool = False) -> Actor:
-    settings, spec = folder.settings, folder.manifest.spec
+def load_actor(folder: Folder, learner: Learner, greedy: bool, seed: int, best: bool = False) -> Actor:
     if best and not folder.best.exists():
         raise UsageError(f"{folder.path} has no best checkpoint. Train with eval.every to keep one.")
-    streams = stream_names(settings.reward, has_bonus=settings.bonus != "none")
-    template = jax.eval_shape(lambda: settings.agent.init(jax.random.key(0), spec, streams).model)
-    tensors = checkpoints.load(folder.best if best else folder.latest(), MODEL_PREFIX)
-    actor = Actor(settings.agent, spec.actions, greedy)
-    actor.load(checkpoints.restore(template, tensors, folder.path), derive(seed, "act"))
+    template, actor = learner.policy_part(learner.shapes()), Actor(learner, greedy)
+    stored = checkpoints.read(template, folder.best if best else folder.latest(), "learner/", folder.path)
+    actor.load(stored, derive(seed, "act"))
     return actor
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from intrigue.agents import AGENTS, Agent, Random
-from intrigue.api.reopen import check_fit
+from intrigue.api.reopen import check_fit, policy_learner
 from intrigue.api.run import PathLike
 from intrigue.api.transfer import check_encoder_fit, load_embedding
 from intrigue.bonuses import Bonus, parse
@@ -18,7 +18,8 @@ from intrigue.nets.features import Blueprint
 from intrigue.runs import checkpoints
 from intrigue.runs.folder import Folder
 from intrigue.runs.layers import Table, merge, read_assignments, read_config, read_preset
-from intrigue.runs.settings import Settings, agent_name
+from intrigue.runs.settings import EXPLORER_ONLY, Settings, agent_name
+from intrigue.training.footprint import check_footprint
 from intrigue.training.learner import MODEL_PREFIX, Learner
 
 Assignments = Mapping[str, Any] | Iterable[str]
@@ -105,39 +106,64 @@ def set_up(env: Any, table: Table, located: dict[str, Source] | None = None, len
     source = located[repr(env_settings)] = located.get(repr(env_settings)) or locate(env, env_settings)
     chosen = resolve(chosen, source.spec)
     defaults = {"agent": asked.agent.defaults(source.spec), "reward": asked.reward.defaults(source.spec)}
+    if asked.exploiter is not None:
+        own = asked.exploiter.defaults(source.spec)
+        defaults["exploiter"] = {key: value for key, value in own.items() if key not in EXPLORER_ONLY}
     defaults = merge(defaults, ATARI_DEFAULTS if source.is_atari else {})
     settings = dataclasses.replace(
         Settings.from_table(merge(defaults, table)), env=source.settings, bonus=describe(chosen)
     )
-    learner = Learner(source.spec, settings.agent, chosen, settings.reward, source.copies)
+    learner = Learner.of(settings, source.spec, chosen)
     if not (learner.streams or isinstance(settings.agent, Random)):
         raise UsageError("There is no reward to learn from. Raise reward.extrinsic, or use a bonus with some weight.")
-    setup = Setup(settings, source, learner, None if origin is None else _initial_weights(origin, settings, source))
+    if settings.exploiter is not None:
+        _check_decoupled(settings, learner, is_borrowing=bool(origin or lender or lent))
+    setup = Setup(settings, source, learner, None if origin is None else _initial_weights(origin, settings, learner))
     setup = setup if lent is None else setup.shaped_for(lent)
     setup = setup if lender is None else setup.with_encoder_from(lender)
     if settings.agent.freeze_encoder and setup.settings.agent.encoder is None:
         raise UsageError("agent.freeze_encoder has no encoder to freeze. Name a run in agent.encoder_from.")
-    setup.learner.shapes()  # settings that do not fit the spaces fail here
+    check_footprint(setup.learner)  # settings that do not fit the spaces also fail here
     return setup
+
+
+def _check_decoupled(settings: Settings, learner: Learner, is_borrowing: bool) -> None:
+    if isinstance(settings.agent, Random):
+        raise UsageError("agent.exploiter needs an explorer that learns. Use the agent ppo, a2c or dqn.")
+    if "extrinsic" not in learner.streams:
+        raise UsageError("An exploiter learns from the task's reward alone. Raise reward.extrinsic above 0.")
+    if is_borrowing:
+        raise UsageError("agent.exploiter cannot start from init_from or agent.encoder_from. Leave one out.")
 
 
 def _inherited(origin: Folder) -> Table:
     """The settings that give another run's policy its shape."""
     if isinstance(origin.settings.agent, Random):
         raise UsageError(f"{origin.path} is a random agent's, with no policy to start from. Name another run.")
-    table = origin.settings.to_table()
+    policy = origin.settings.policy
+    table = dataclasses.replace(origin.settings, agent=policy, exploiter=None).to_table()
     shape: dict[str, Sequence[str]] = {
-        "agent": ("name", *origin.settings.agent.architecture),
+        "agent": ("name", *policy.architecture),
         "env": ("frame_stack", "ignore", "read_as", "noisy_tv"),
     }
     return {group: {key: table[group][key] for key in keys if key in table[group]} for group, keys in shape.items()}
 
 
-def _initial_weights(origin: Folder, settings: Settings, source: Source) -> checkpoints.Tensors:
-    check_fit(origin, source.spec, source.settings.id)
-    if settings.agent.architecture != origin.settings.agent.architecture:
-        raise UsageError(f"The policy of {origin.path} is that of {agent_name(origin.settings.agent)}. Use that agent.")
-    for name in settings.agent.architecture:
-        if (theirs := getattr(origin.settings.agent, name)) != getattr(settings.agent, name):
+def _viewed(learner: Learner) -> list[object]:
+    return [shown.statistics for shown in learner.policy_observer.shown]
+
+
+def _initial_weights(origin: Folder, settings: Settings, learner: Learner) -> checkpoints.Tensors:
+    check_fit(origin, learner.spec, settings.env.id)
+    policy = origin.settings.policy
+    if settings.agent.architecture != policy.architecture:
+        raise UsageError(f"The policy of {origin.path} is that of {agent_name(policy)}. Use that agent.")
+    for name in policy.architecture:
+        if (theirs := getattr(policy, name)) != getattr(settings.agent, name):
             raise UsageError(f"The policy of {origin.path} has agent.{name} = {theirs}. Use that, or leave it unset.")
+    if _viewed(policy_learner(origin, learner.bonus)) != _viewed(learner):
+        raise UsageError(
+            f"The policy of {origin.path}, with the bonus {origin.settings.bonus}, reads other SOFE views than this "
+            "one would. Give both runs the same sofe(...), or neither."
+        )
     return checkpoints.load(origin.latest(), MODEL_PREFIX)

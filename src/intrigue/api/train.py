@@ -105,7 +105,7 @@ def resume(
         source = reopen_env(folder, command, env, wrappers)
         if source.copies != settings.env.copies:
             raise UsageError(f"This run used {settings.env.copies} copies, not {source.copies}. Pass as many again.")
-        learner = Learner(source.spec, settings.agent, reopen_bonus(folder, bonus), settings.reward, source.copies)
+        learner = Learner.of(settings, source.spec, reopen_bonus(folder, bonus))
         settings = dataclasses.replace(settings, env=source.settings)
         if settings != folder.settings:
             folder.write_settings(settings)
@@ -120,7 +120,7 @@ def _run_session(
     programs = Programs(mesh_for(source.copies, jax.local_devices()))
     with signals.deferred() as received:
         Session(folder, source, learner, programs, callback).run(received, progress)
-    run = Run(folder.path, env, source.settings.wrappers)
+    run = Run(folder.path, env, source.settings.wrappers, learner.bonus)
     if received:
         raise Interrupted(run) if received[0] == signal.SIGINT else Terminated(run)
     return run

@@ -9,14 +9,14 @@ import numpy as np
 
 from intrigue.agents import Agent
 from intrigue.api.observations import Observations
-from intrigue.api.reopen import is_users_bonus
+from intrigue.api.reopen import is_users_bonus, policy_learner
 from intrigue.bonuses import Bonus, NoBonus, parse
 from intrigue.core.errors import UsageError
 from intrigue.core.spec import Spec
 from intrigue.nets.features import Blueprint, Embedding
 from intrigue.runs import checkpoints
 from intrigue.runs.folder import Folder
-from intrigue.training.learner import Learner, stream_names
+from intrigue.training.learner import Learner
 
 log = logging.getLogger("intrigue")
 
@@ -35,23 +35,18 @@ def _choose(bonus: Bonus, bonus_state: Any, agent: Agent, model: Any) -> Embeddi
     """The bonus's encoder, or failing that the policy's."""
     if embedding := bonus.embedding(bonus_state) or agent.embedding(model):
         return embedding
-    raise UsageError("That run has no encoder. Name one whose agent or bonus learns.")
+    raise UsageError("That run has no encoder. Name one whose bonus learns, or whose agent does without SOFE's views.")
 
 
 def load_embedding(folder: Folder) -> Embedding:
-    settings, spec = folder.settings, folder.manifest.spec
-    if is_users_bonus(settings.bonus):
-        log.warning(
-            "A run holds no code, so %s gives its policy's encoder, not that of %s.", folder.path, settings.bonus
-        )
-    bonus, streams = _built_in(settings.bonus), stream_names(settings.reward, has_bonus=settings.bonus != "none")
-
-    def blank(key: jax.Array) -> dict[str, Any]:
-        return {"bonus": bonus.init(key, spec)[0], "agent": {"model": settings.agent.init(key, spec, streams).model}}
-
-    stored = checkpoints.load(folder.latest(), "learner/")
-    state = checkpoints.restore(jax.eval_shape(blank, jax.random.key(0)), stored, folder.path)
-    return _choose(bonus, state["bonus"], settings.agent, state["agent"]["model"])
+    if is_users_bonus(text := folder.settings.bonus):
+        log.warning("A run holds no code, so %s gives its policy's encoder, not that of %s.", folder.path, text)
+    learner = policy_learner(folder)
+    shapes = learner.shapes()
+    state = checkpoints.read(
+        learner.policy_part(shapes)._replace(bonus=shapes.bonus), folder.latest(), "learner/", folder.path
+    )
+    return _choose(_built_in(text), state.bonus, learner.agent, state.agent.model)
 
 
 def check_encoder_fit(origin: Folder, keys: Sequence[str], spec: Spec, env_id: str) -> None:

@@ -5,16 +5,27 @@ import dataclasses
 import functools
 import math
 import numbers
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from intrigue.bonuses.statistics import Statistics
 from intrigue.core.errors import UsageError
+from intrigue.core.options import Count, Options
 from intrigue.core.rollout import Batch, Transition
 from intrigue.core.spec import Obs, Spec
 from intrigue.nets.features import Embedding
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Showing(Options):
+    """The arguments of `SOFE`."""
+
+    ellipsoid: Literal["diagonal", "matrix"] = "diagonal"
+    window: Count | None = None
+    """The side of the square of a count map that is shown; by default all of it."""
 
 
 class Bonus(abc.ABC):
@@ -54,6 +65,10 @@ class Bonus(abc.ABC):
 
     def embedding(self, state: Any) -> Embedding | None:
         """The encoder that `agent.encoder_from` takes from a built-in bonus, if it has one."""
+        return None
+
+    def statistics(self, spec: Spec, showing: Showing) -> Statistics | None:
+        """What `SOFE` shows of this bonus, if anything determines its payments."""
         return None
 
     def __add__(self, other: "Bonus") -> "Bonus":

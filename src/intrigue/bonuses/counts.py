@@ -7,12 +7,13 @@ import jax.numpy as jnp
 import msgspec
 from jax import Array, lax
 
-from intrigue.bonuses.base import Bonus
-from intrigue.bonuses.cells import Cells
-from intrigue.bonuses.tables import Table
+from intrigue.bonuses.base import Bonus, Showing
+from intrigue.bonuses.count_map import CountMap
 from intrigue.core.options import Count, Options
 from intrigue.core.rollout import Batch, Transition
-from intrigue.core.spec import Obs, Spec
+from intrigue.core.spec import Obs, Spec, unstacked
+from intrigue.core.tables import Table
+from intrigue.nets.cells import Cells
 
 Keys = Annotated[tuple[str, ...], msgspec.Meta(min_length=1)] | None
 """The observation entries that a bonus looks at; all of them by default."""
@@ -52,6 +53,10 @@ class Counts(Options, Bonus):
             return CountState(cells, table), None
         return CountState(cells, None), Episode(table, jnp.zeros(2, jnp.uint32))
 
+    def statistics(self, spec: Spec, showing: Showing) -> CountMap:
+        fields = unstacked(spec.select(self.keys))
+        return CountMap.of(fields, self.bins, self.scope == "global", self.pay, showing.window)
+
     def prepare(self, state: CountState, batch: Batch) -> CountState:
         return state._replace(cells=state.cells.calibrate(batch))
 
@@ -74,7 +79,8 @@ class Counts(Options, Bonus):
         table, visits = memory.table.add(arrival)
         return Episode(table, memory.start), self.pay(visits + (arrival == memory.start).all())
 
-    def pay(self, visits: Array) -> Array:
+    @staticmethod
+    def pay(visits: Array) -> Array:
         return lax.rsqrt(visits.astype(jnp.float32))
 
 
@@ -82,5 +88,6 @@ class Counts(Options, Bonus):
 class FirstVisit(Counts):
     """1 where N(s′) = 1, and otherwise 0, with N as in `Counts`."""
 
-    def pay(self, visits: Array) -> Array:
+    @staticmethod
+    def pay(visits: Array) -> Array:
         return (visits == 1).astype(jnp.float32)

@@ -8,9 +8,12 @@ from intrigue.bonuses.base import Arithmetic, Bonus, NoBonus, Scaled, Sum
 from intrigue.bonuses.counts import Counts, FirstVisit
 from intrigue.bonuses.disagreement import Disagreement
 from intrigue.bonuses.dynamics import Dynamics
+from intrigue.bonuses.e3b import E3B
 from intrigue.bonuses.icm import ICM, RIDE
 from intrigue.bonuses.noveld import NovelD
 from intrigue.bonuses.rnd import RND
+from intrigue.bonuses.smax import SMax
+from intrigue.bonuses.sofe import SOFE
 from intrigue.core.errors import UsageError, unknown
 from intrigue.core.options import build
 from intrigue.core.spec import Spec
@@ -46,6 +49,9 @@ BONUSES: dict[str, type[Bonus]] = {
     "dynamics": Dynamics,
     "disagreement": Disagreement,
     "ride": RIDE,
+    "e3b": E3B,
+    "smax": SMax,
+    "sofe": SOFE,
 }
 _NAMES = {cls: name for name, cls in BONUSES.items()}
 
@@ -58,7 +64,10 @@ def parse(text: str) -> Bonus:
         tree = ast.parse(text.strip(), mode="eval").body
     except (SyntaxError, ValueError, MemoryError, RecursionError):
         raise _malformed(text) from None
-    if sum(isinstance(node, ast.BinOp | ast.UnaryOp) for node in ast.walk(tree)) > MAX_OPERATORS:
+    if (
+        sum(isinstance(node, ast.BinOp | ast.UnaryOp) or bool(getattr(node, "args", ())) for node in ast.walk(tree))
+        > MAX_OPERATORS
+    ):
         raise UsageError(f"The bonus has too many parts. Use at most {MAX_OPERATORS} operators.")
     bonus = _read(tree)
     if not isinstance(bonus, Bonus):
@@ -71,7 +80,9 @@ def _read(node: ast.expr) -> Any:
         case ast.Name(name):
             return _make(name, {})
         case ast.Call(ast.Name(name), [], keywords):
-            return _make(name, {keyword.arg or "**": _literal(keyword.value) for keyword in keywords})
+            return _make(name, _arguments(keywords))
+        case ast.Call(ast.Name(name), [operand], keywords) if BONUSES.get(name, SOFE) is SOFE:
+            return _make(name, {**_arguments(keywords), "bonus": _read(operand)})
         case ast.BinOp(left, ast.Mult(), right):
             return _read(left) * _read(right)
         case ast.BinOp(left, ast.Add(), right):
@@ -85,6 +96,10 @@ def _read(node: ast.expr) -> Any:
     raise _malformed(ast.unparse(node))
 
 
+def _arguments(keywords: list[ast.keyword]) -> dict[str, Any]:
+    return {keyword.arg or "**": _literal(keyword.value) for keyword in keywords}
+
+
 def _literal(node: ast.expr) -> Any:
     try:
         return ast.literal_eval(node)
@@ -95,6 +110,8 @@ def _literal(node: ast.expr) -> Any:
 def _make(name: str, arguments: dict[str, Any]) -> Bonus:
     if name not in BONUSES:
         raise unknown("bonus", name, BONUSES)
+    if name == "sofe" and not isinstance(arguments.get("bonus"), Bonus):
+        raise UsageError("sofe wraps another bonus. Name it first, without quotes: sofe(e3b, ellipsoid='matrix').")
     if arguments and not dataclasses.fields(BONUSES[name]):  # type: ignore[arg-type]
         raise UsageError(f"The bonus {name} takes no arguments. Leave them out.")
     return build(BONUSES[name], arguments, f"{name}.")
@@ -113,6 +130,8 @@ def resolve(bonus: Bonus, spec: Spec) -> Bonus:
         parts = [resolve(part, spec) for part in bonus.operands]
         # Built as `parse` would build it, so that the stored text gives the same tree of state.
         return bonus.factor * parts[0] if isinstance(bonus, Scaled) else bonus.of(*parts)
+    if isinstance(bonus, SOFE):
+        return dataclasses.replace(bonus, bonus=resolve(bonus.bonus, spec))
     return Auto.choose(spec) if isinstance(bonus, Auto) else bonus
 
 
@@ -130,4 +149,6 @@ def describe(bonus: Bonus, defaults: bool = True) -> str:
         return f"<{type(bonus).__name__}>"
     values = [(field, getattr(bonus, field.name)) for field in dataclasses.fields(bonus)]  # type: ignore[arg-type]
     arguments = [f"{field.name}={value!r}" for field, value in values if defaults or value != field.default]
+    if isinstance(bonus, SOFE):
+        arguments = [describe(bonus.bonus, defaults), *arguments[:-1]]
     return _NAMES[type(bonus)] + (f"({', '.join(arguments)})" if arguments else "")

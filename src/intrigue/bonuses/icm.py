@@ -10,7 +10,7 @@ from jax import Array, lax
 from intrigue.bonuses.base import Bonus, Combination
 from intrigue.bonuses.counts import Counts
 from intrigue.bonuses.fitting import Metrics, fit, is_one_step
-from intrigue.bonuses.prediction import Model, Networks, Prediction, PredictionOptions, with_forward_loss
+from intrigue.bonuses.prediction import Model, Networks, Prediction, PredictionOptions, encode_both, with_forward_loss
 from intrigue.core.chunks import recall, take
 from intrigue.core.options import Count, NonNegative, shared_options
 from intrigue.core.rollout import Batch, Transition
@@ -44,8 +44,7 @@ class ICM(InverseOptions, Prediction):
         self, networks: Networks, inputs: Inputs, rows: Transition, key: Array
     ) -> tuple[Array, Array, Array, Metrics]:
         assert networks.features is not None
-        both = jax.tree.map(lambda *sides: jnp.concatenate(sides), rows.obs, rows.next_obs)
-        before, after = jnp.split(networks.features(inputs(both)), 2)
+        before, after = encode_both(Embedding(inputs, networks.features), rows)
         return self._judge(networks, before, after, rows.action)
 
     def update(self, state: Model, batch: Batch, key: Array) -> tuple[Model, Metrics]:

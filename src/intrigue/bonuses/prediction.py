@@ -22,7 +22,7 @@ from intrigue.nets.inputs import Inputs, needs_scaling
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PredictionOptions(Options):
+class EncoderShape(Options):
     keys: Keys = None
     size: Count | None = None
     """The number of features: by default 256 with a large image, and otherwise 64."""
@@ -31,7 +31,15 @@ class PredictionOptions(Options):
     convolutions: Convolutions | None = None
     width: Count | None = None
     """Of the forward and inverse models: by default 256 with a large image, and otherwise 128."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ForwardShape(EncoderShape):
     blocks: Annotated[int, msgspec.Meta(ge=0, le=64)] = 1
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EncoderOptions(EncoderShape):
     normalize_images: bool = True
     calibration: Count | None = 10_000
     """The images' statistics stop changing once they cover this many observations."""
@@ -39,6 +47,31 @@ class PredictionOptions(Options):
     epochs: Count = 1
     batch_size: Count = 256
     samples: Count | None = None
+
+    def feature_count(self, spec: Spec) -> int:
+        return self.size or (256 if spec.has_large_image else 64)
+
+    def model_width(self, spec: Spec) -> int:
+        return self.width or (256 if spec.has_large_image else 128)
+
+    def blueprint(self, spec: Spec) -> Blueprint:
+        has_only_images = all(field.kind == "image" for field in spec.fields)
+        return Blueprint(
+            keys=tuple(field.name for field in spec.fields),
+            stacked=True,
+            standardized=tuple(field.name for field in spec.fields if needs_scaling(field, self.normalize_images)),
+            clip=10.0,
+            pooled=True,
+            hidden=(() if has_only_images else (128,)) if self.hidden is None else self.hidden,
+            activation="leaky_relu",
+            convolutions=self.convolutions,
+            features=self.feature_count(spec),
+        )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PredictionOptions(EncoderOptions, ForwardShape):
+    pass
 
 
 class Networks(NamedTuple):
@@ -71,16 +104,13 @@ class Prediction(PredictionOptions, Bonus):
     def init(self, key: Array, spec: Spec) -> tuple[Model, None]:
         encoder_key, networks_key = jax.random.split(key)
         spec = Spec(spec.select(self.keys), spec.actions)
-        embedding = self._blueprint(spec).build(encoder_key, spec)
+        embedding = self.blueprint(spec).build(encoder_key, spec)
         networks = self.networks(networks_key, spec, embedding)
         frozen = embedding.features if networks.features is None else None
         return Model(embedding.inputs, frozen, networks, new_optimizer(self, networks)), None
 
     def forward_model(self, key: Array, spec: Spec, embedding: Embedding) -> ForwardModel:
         return ForwardModel(key, embedding.features.size, spec.actions, self.model_width(spec), self.blocks)
-
-    def model_width(self, spec: Spec) -> int:
-        return self.width or (256 if spec.has_large_image else 128)
 
     def embedding(self, state: Model) -> Embedding:
         features = state.frozen or state.networks.features
@@ -112,19 +142,10 @@ class Prediction(PredictionOptions, Bonus):
         networks, optimizer, metrics = fit(self, loss, state.networks, state.optimizer, batch, order_key)
         return state._replace(networks=networks, optimizer=optimizer), metrics
 
-    def _blueprint(self, spec: Spec) -> Blueprint:
-        has_only_images = all(field.kind == "image" for field in spec.fields)
-        return Blueprint(
-            keys=tuple(field.name for field in spec.fields),
-            stacked=True,
-            standardized=tuple(field.name for field in spec.fields if needs_scaling(field, self.normalize_images)),
-            clip=10.0,
-            pooled=True,
-            hidden=(() if has_only_images else (128,)) if self.hidden is None else self.hidden,
-            activation="leaky_relu",
-            convolutions=self.convolutions,
-            features=self.size or (256 if spec.has_large_image else 64),
-        )
+
+def encode_both(embedding: Embedding, rows: Transition) -> list[Array]:
+    """φ(s) and φ(s′), in one pass."""
+    return jnp.split(embedding(jax.tree.map(lambda *sides: jnp.concatenate(sides), rows.obs, rows.next_obs)), 2)
 
 
 def with_forward_loss(

@@ -61,6 +61,13 @@ def score_rollout(bonus: Bonus, state: Any, memory: Any, batch: Batch) -> tuple[
     return state, memory, rewards
 
 
+def rescore(bonus: Bonus, state: Any, memory: Any, transitions: Transition) -> Array:
+    """What a bonus whose memory is empty would pay for a batch of transitions now. It counts none of them."""
+    features, next_features = (bonus.embed(state, obs) for obs in (transitions.obs, transitions.next_obs))
+    transitions = transitions._replace(features=features, next_features=next_features)
+    return jax.vmap(lambda one: jnp.asarray(bonus.step(state, memory, one)[1], jnp.float32))(transitions)
+
+
 class Scale(NamedTuple):
     """Divides bonuses by the running deviation of F ← discount·F + bonus, summed through time in each copy."""
 
@@ -78,6 +85,11 @@ class Scale(NamedTuple):
 
         sums, history = lax.scan(add, self.sums, (bonuses, valid))
         moments = self.moments.update(history.reshape(-1), valid.reshape(-1))
+        scale = Scale(sums, moments)
+        return scale, bonuses / scale.unit
+
+    @property
+    def unit(self) -> Array:
         # With a single sum, or equal ones, the deviation is 0; the mean then gives the scale.
-        unit = jnp.maximum(moments.deviation, 0.01 * jnp.abs(moments.mean))
-        return Scale(sums, moments), bonuses / jnp.where(unit > 0, unit, 1)
+        unit = jnp.maximum(self.moments.deviation, 0.01 * jnp.abs(self.moments.mean))
+        return jnp.where(unit > 0, unit, 1)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 import os
 import re
 import typing
@@ -75,6 +76,11 @@ def checked(name: str, value: Any, hint: Any) -> Any:
         raise _BadValueError(f"{name} cannot be {value!r}: {reason[0].lower()}{reason[1:]}.") from None
 
 
+def _is_component(hint: Any) -> bool:
+    """Whether a field holds something like a bonus or an agent, which its owner checks."""
+    return any(map(inspect.isabstract, (hint, *typing.get_args(hint))))
+
+
 def _is_list(hint: Any) -> bool:
     """Whether a setting takes several values, so that a lone one stands for a list of it."""
     origin = typing.get_origin(hint)
@@ -97,8 +103,8 @@ class Options:
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
-            if not dataclasses.is_dataclass(value):
-                object.__setattr__(self, field.name, checked(field.name, value, _hints(type(self))[field.name]))
+            if not (dataclasses.is_dataclass(value) or _is_component(hint := _hints(type(self))[field.name])):
+                object.__setattr__(self, field.name, checked(field.name, value, hint))
 
 
 def shared_options(options: Options, base: type[Options]) -> dict[str, Any]:

@@ -1,9 +1,12 @@
 """Reward streams and their advantages. Arrays are [steps, copies]."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
+
+from intrigue.core.rollout import Transition
 
 
 class Stream(NamedTuple):
@@ -15,6 +18,8 @@ class Stream(NamedTuple):
     discount: float
     episodic: bool
     """Whether the return stops at an episode's end, or runs on into the next episode."""
+    rescore: Callable[[Transition], Array] | None = None
+    """What a batch of earlier transitions would be paid now, if that can be told from them alone."""
 
 
 def advantages(

@@ -11,13 +11,17 @@ import jax
 import msgspec
 import numpy as np
 
-from intrigue.core.errors import unknown
+from intrigue.core.errors import UsageError, unknown
 
 Obs = dict[str, Any]
 Kind = Literal["vector", "image", "categories"]
+Reading = Literal["vector", "image", "categories", "one_hot"]
 
 UNBOUNDED = 1e30
 """Stands for an infinite bound, which JSON cannot hold."""
+
+VIEW = "<view>"
+"""Starts the name of each array that SOFE adds to an observation."""
 
 LARGE_IMAGE = 36
 """The shortest side that the three Atari convolutions fit."""
@@ -38,6 +42,12 @@ class Field(msgspec.Struct, frozen=True):
     channels_first: bool = False
     frames: int = 1
     """Above 1, that many recent values are stacked on a new first axis, oldest first."""
+    one_hot: tuple[int, ...] = ()
+    """The shape of the environment's own array, if this is the index of its one 1. All zeros come after the last."""
+
+    @property
+    def reading(self) -> Reading:
+        return "one_hot" if self.one_hot else self.kind
 
     @property
     def stacked_shape(self) -> tuple[int, ...]:
@@ -70,7 +80,16 @@ class Field(msgspec.Struct, frozen=True):
     def pick(self, raw_obs: Any) -> Any:
         for key in self.path:
             raw_obs = raw_obs[key]
-        return raw_obs
+        return self._index(raw_obs) if self.one_hot else raw_obs
+
+    def _index(self, raw: Any) -> Any:
+        raw, cells = raw if isinstance(raw, jax.Array) else np.asarray(raw), math.prod(self.one_hot)
+        if raw.shape[-len(self.one_hot) :] != self.one_hot:
+            raise UsageError(f"{self.name!r} has the shape {raw.shape}, not {self.one_hot}. Make the two agree.")
+        flat = raw.reshape(*raw.shape[: -len(self.one_hot)], cells)
+        if isinstance(flat, np.ndarray) and (((flat != 0) != flat).any() or flat.sum(-1).max() > 1):
+            raise UsageError(f"{self.name!r} is not one-hot. Pass at most one 1 among zeros, or change env.read_as.")
+        return cells - ((flat != 0) * np.arange(cells, 0, -1, dtype=np.int32)).sum(-1)
 
 
 class Actions(msgspec.Struct, frozen=True):
@@ -107,11 +126,13 @@ class Actions(msgspec.Struct, frozen=True):
         return actions.astype(dtype).reshape(-1, *self.shape)
 
 
-class Spec(msgspec.Struct, frozen=True):
+class Spec(msgspec.Struct, frozen=True, omit_defaults=True):
     """The observation's fields, sorted by name, and the action space."""
 
     fields: tuple[Field, ...]
     actions: Actions
+    views: tuple[Field, ...] = ()
+    """What SOFE shows the agent besides. They are never stacked, and a network reads them as they are."""
 
     @property
     def has_large_image(self) -> bool:
@@ -139,6 +160,14 @@ class Spec(msgspec.Struct, frozen=True):
         actions = self.actions
         taken = f"discrete {actions.choices.tolist()}" if actions.discrete else f"continuous {actions.shape}"
         return f"observations [{seen}] and {taken} actions"
+
+
+def views_in(obs: Obs) -> Obs:
+    return {name: values for name, values in obs.items() if name.startswith(VIEW)}
+
+
+def without_views(obs: Obs) -> Obs:
+    return {name: values for name, values in obs.items() if not name.startswith(VIEW)}
 
 
 def is_within(name: str, group: str) -> bool:

@@ -14,11 +14,12 @@ from jax import Array
 
 from intrigue.core.chunks import fill_rows, take
 from intrigue.core.devices import split
+from intrigue.core.planes import plane_of
 from intrigue.core.rollout import Outcome
-from intrigue.core.spec import Kind, Obs, Spec
+from intrigue.core.spec import Obs, Reading, Spec
 from intrigue.envs.host import HostEnv, check_finite
 from intrigue.envs.noisy_tv import TV
-from intrigue.envs.positions import plane_of, with_position
+from intrigue.envs.positions import with_position
 from intrigue.envs.stacking import stack_outcome, start_stack
 
 
@@ -27,7 +28,7 @@ class Environment(abc.ABC):
 
     observation_space: Space
     action_space: Space
-    read_as: ClassVar[dict[str, Kind]] = {}
+    read_as: ClassVar[dict[str, Reading]] = {}
     """How to read observations whose space alone would mislead; see the setting `env.read_as`."""
 
     @abc.abstractmethod

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from jax import Array
 
 from intrigue.core.errors import UsageError
-from intrigue.core.spec import Kind
+from intrigue.core.spec import Reading
 from intrigue.envs.compiled import Environment
 
 MAX_SIZE = 256
@@ -26,7 +26,7 @@ class DeepSea(Environment):
     action means right is drawn once for each cell. The observation is one-hot, and all zeros at the end.
     """
 
-    read_as: ClassVar[dict[str, Kind]] = {"obs": "vector"}
+    read_as: ClassVar[dict[str, Reading]] = {"obs": "one_hot"}
 
     def __init__(self, size: int, mapping_seed: int = 42) -> None:
         if not 1 <= size <= MAX_SIZE:

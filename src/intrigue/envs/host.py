@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from intrigue.core.errors import RunError, UsageError
+from intrigue.core.planes import plane_of
 from intrigue.core.rollout import Outcome
 from intrigue.core.spec import Field, Obs, Spec
 from intrigue.envs.noisy_tv import TV
-from intrigue.envs.positions import plane_of, with_position
+from intrigue.envs.positions import with_position
 from intrigue.envs.stacking import stack_outcome, start_stack
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from intrigue.core.options import Count, Fraction, Options
-from intrigue.core.spec import Kind
+from intrigue.core.spec import Reading
 
 Backend = Literal["gymnasium", "envpool", "ale", "jax"]
 TVSetting = bool | Annotated[int, msgspec.Meta(ge=0, le=256)] | Literal["off", "static"]
@@ -32,6 +32,6 @@ class EnvSettings(Options):
     frame_stack: Annotated[int, msgspec.Meta(ge=1, le=256)] | None = None
     max_steps: Count | None = None
     ignore: tuple[str, ...] = ()
-    read_as: dict[str, Kind] = dataclasses.field(default_factory=dict)
+    read_as: dict[str, Reading] = dataclasses.field(default_factory=dict)
     noisy_tv: TVSetting = False
     atari: AtariSettings = dataclasses.field(default_factory=AtariSettings)

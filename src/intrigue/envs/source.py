@@ -213,7 +213,9 @@ def _from_pool(task: str, settings: EnvSettings) -> Source:
 
 def _from_compiled(env: Environment, settings: EnvSettings) -> Source:
     _refuse(settings, "a JAX environment", "wrappers", "workers")
-    own_reading = dataclasses.replace(settings, read_as={**env.read_as, **settings.read_as})
+    # A TV needs a picture to appear in, and an index is none.
+    suggested = {name: "vector" if settings.noisy_tv and how == "one_hot" else how for name, how in env.read_as.items()}
+    own_reading = dataclasses.replace(settings, read_as={**suggested, **settings.read_as})
     spec = _read_spec(env.observation_space, env.action_space, own_reading, None)
     source = Source(_settle(settings, spec, ["jax"]), spec, compiled=env)
     jax.eval_shape(source.vectorized(1).reset, jax.random.key(0))  # traces a step too, so faults show up front

@@ -5,11 +5,12 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 from gymnasium import spaces
 
 from intrigue.core.errors import UsageError, unknown
-from intrigue.core.spec import LARGE_IMAGE, UNBOUNDED, Actions, Field, Kind, Spec, is_within
+from intrigue.core.spec import LARGE_IMAGE, UNBOUNDED, Actions, Field, Kind, Reading, Spec, is_within
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ def read_spec(
     action_space: spaces.Space,
     *,
     ignore: Sequence[str] = (),
-    read_as: Mapping[str, Kind] | None = None,
+    read_as: Mapping[str, Reading] | None = None,
     frames: int = 1,
     minigrid_obs: Any = None,
 ) -> Spec:
@@ -46,7 +47,7 @@ def read_spec(
         if _is_text(space) or (minigrid_obs is not None and name == "mission"):
             log.warning("The observation's entry %r is text, and is left out.", name)
             continue
-        kinds: list[Kind] = [read_as[key] for key in read_as if is_within(name, key)]
+        kinds: list[Reading] = [read_as[key] for key in read_as if is_within(name, key)]
         if minigrid_obs is not None and _holds_codes(space, path, minigrid_obs):
             space = spaces.Box(0, np.broadcast_to(MINIGRID_CODES, space.shape or ()), dtype=np.uint8)
         fields.append(_field(name, path, space, kinds[-1] if kinds else None, frames))
@@ -91,7 +92,7 @@ def _range(space: spaces.Space) -> tuple[np.ndarray, np.ndarray] | None:
     return np.clip(low.astype(float), -UNBOUNDED, UNBOUNDED), np.clip(high.astype(float), -UNBOUNDED, UNBOUNDED)
 
 
-def _field(name: str, path: Path, space: spaces.Space, kind: Kind | None, frames: int) -> Field:
+def _field(name: str, path: Path, space: spaces.Space, kind: Reading | None, frames: int) -> Field:
     bounds = _range(space)
     if bounds is None or not bounds[0].size:
         raise UsageError(
@@ -100,6 +101,10 @@ def _field(name: str, path: Path, space: spaces.Space, kind: Kind | None, frames
         )
     (low, high), shape = bounds, bounds[0].shape
     dtype = np.dtype(space.dtype)
+    if kind == "one_hot":
+        if not shape or low.min() < 0 or high.max() > 1:
+            raise UsageError(f"{name!r} has the space {space}, which is not one-hot. Change env.read_as.{name}.")
+        return msgspec.structs.replace(_field(name, path, spaces.Discrete(low.size + 1), None, frames), one_hot=shape)
     kind = kind or _kind(space, shape, float((high - low).max()))
     if kind == "image" and len(shape) < 2:
         raise UsageError(f"{name!r} has the shape {shape}, which is no image. Change env.read_as.{name}.")

@@ -70,7 +70,7 @@ class Embedding(NamedTuple):
     features: Features
 
     def __call__(self, obs: Obs) -> Array:
-        return self.features(self.inputs(obs))
+        return self.features(self.inputs(obs, indices=True))
 
     def blueprint(self) -> Blueprint:
         inputs, encoder, output = self.inputs, self.features.encoder, self.features.output

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -12,6 +13,18 @@ from jax import Array, lax
 from intrigue.core.moments import Moments
 from intrigue.core.rollout import Batch, Transition
 from intrigue.core.spec import Field, Obs, newest
+
+MANY_CLASSES = 64
+
+
+class Index(eqx.Module):
+    """Stands for a one-hot vector, so that a dense layer can look up a row instead of multiplying."""
+
+    codes: Array
+    classes: int = eqx.field(static=True)
+
+    def one_hot(self) -> Array:
+        return jax.nn.one_hot(self.codes, self.classes)
 
 
 class Inputs(eqx.Module):
@@ -48,9 +61,10 @@ class Inputs(eqx.Module):
             images = lax.cond(is_open, lambda images: batch.fold(add, images), lambda images: images, images)
         return dataclasses.replace(self, moments=images | others)
 
-    def __call__(self, obs: Obs) -> dict[str, Array]:
+    def __call__(self, obs: Obs, indices: bool = False) -> dict[str, Any]:
+        """With `indices`, for an `Encoder`, a lone category of many classes becomes an `Index`."""
         obs = self._own(obs)
-        return {field.name: self._read(field, obs[field.name]) for field in self.fields}
+        return {field.name: self._read(field, obs[field.name], indices) for field in self.fields}
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         blank = {field.name: jax.ShapeDtypeStruct((1, *field.stacked_shape), field.dtype) for field in self.fields}
@@ -62,8 +76,11 @@ class Inputs(eqx.Module):
     def _own(self, obs: Obs) -> Obs:
         return newest(self.fields, obs) if self.fields[0].frames == 1 else obs
 
-    def _read(self, field: Field, values: Array) -> Array:
+    def _read(self, field: Field, values: Array, indices: bool) -> Array | Index:
         if field.kind == "categories":
+            low, classes = int(field.low[0]), int(field.high[0] - field.low[0]) + 1
+            if indices and field.size == 1 and classes >= MANY_CLASSES:
+                return Index(values.reshape(-1).astype(int) - low, classes)
             return _one_hot(field, values)
         values = values.astype(jnp.float32)
         moments, has_range = self.moments.get(field.name), field.kind == "image" and field.bounded

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from intrigue.api.reopen import reopen_bonus, reopen_env
 from intrigue.api.run import load_actor
-from intrigue.envs.positions import plane_of
+from intrigue.core.planes import plane_of
 from intrigue.reports import figures, maps
 from intrigue.reports.comparison import Comparison, Group
 from intrigue.reports.curves import DRAWN, Curve, curves_of
@@ -97,10 +97,9 @@ def _episode(group: Group) -> Episode | None:
         return None
     try:
         source, settings = reopen_env(folder, "eval", None, ()), folder.settings
-        learner = Learner(
-            source.spec, settings.agent, reopen_bonus(folder, None), settings.reward, settings.env.copies or 1
-        )
-        recording = record_episode(folder, source, learner, load_actor(folder, settings.eval.greedy, settings.seed))
+        learner = Learner.of(settings, source.spec, reopen_bonus(folder, None))
+        actor = load_actor(folder, learner, settings.eval.greedy, settings.seed)
+        recording = record_episode(folder, source, learner, actor)
     except Exception as error:  # the report is worth more than the picture
         log.info("%s gets no episode in the report. %s", folder.path, str(error).partition(". ")[0])
         return None

@@ -57,6 +57,14 @@ def load(path: Path, prefix: str = "") -> Tensors:
         return {name.removeprefix(prefix): file.get_tensor(name) for name in names if name.startswith(prefix)}
 
 
+def read(template: Any, path: Path, prefix: str, origin: object) -> Any:
+    """`restore`, from a file of which it reads no more than the template holds."""
+    with _opened(path) as file:
+        wanted = {prefix + _name(name) for name, _ in jax.tree.leaves_with_path(template)} & set(file.keys())
+        tensors = {name.removeprefix(prefix): file.get_tensor(name) for name in wanted}
+    return restore(template, tensors, origin)
+
+
 def load_progress(path: Path) -> dict[str, Any]:
     with _opened(path) as file:
         return json.loads(file.metadata()["progress"])

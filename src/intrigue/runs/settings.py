@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import msgspec
 
 from intrigue.agents import AGENTS, PPO, Agent
+from intrigue.agents.decoupled import Decoupled
 from intrigue.core.errors import UsageError, unknown
 from intrigue.core.options import Count, Fraction, Options, PositiveSteps, Schedule, Steps, build
 from intrigue.core.spec import Spec
@@ -14,6 +15,8 @@ from intrigue.envs.settings import EnvSettings
 
 Seed = Annotated[int, msgspec.Meta(ge=0, lt=2**63 - 1)]
 Finite = Annotated[float, msgspec.Meta(ge=-1e30, le=1e30)]
+
+EXPLORER_ONLY = {"name", *(field.name for field in dataclasses.fields(Agent)), "epsilon", "optimism", "optimism_slots"}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -64,6 +67,8 @@ class Settings(Options):
     init_from: str | None = None
     env: EnvSettings = dataclasses.field(default_factory=EnvSettings)
     agent: Agent = dataclasses.field(default_factory=PPO)
+    exploiter: Agent | None = None
+    """The settings of the agent that `agent.exploiter` names."""
     reward: RewardSettings = dataclasses.field(default_factory=RewardSettings)
     eval: EvalSettings = dataclasses.field(default_factory=EvalSettings)
     checkpoint: CheckpointSettings = dataclasses.field(default_factory=CheckpointSettings)
@@ -74,6 +79,17 @@ class Settings(Options):
         """The mean return that counts as solving the task."""
         return self.eval.solved_at if self.until_return is None else self.until_return
 
+    @property
+    def policy(self) -> Agent:
+        """The agent that is evaluated and saved."""
+        return self.exploiter or self.agent
+
+    @property
+    def trained(self) -> Agent:
+        if self.exploiter is None:
+            return self.agent
+        return Decoupled(rollout=self.agent.rollout, explorer=self.agent, learner=self.exploiter)
+
     @staticmethod
     def from_table(table: Mapping[str, Any]) -> "Settings":
         agent = table.get("agent", {})
@@ -83,12 +99,25 @@ class Settings(Options):
         if name not in AGENTS:
             raise unknown("agent", name, AGENTS)
         options = {key: value for key, value in agent.items() if key != "name"}
-        return build(Settings, {**table, "agent": build(AGENTS[name], options, "agent.")})
+        built = build(AGENTS[name], options, "agent.")
+        return build(Settings, {**table, "agent": built, "exploiter": _exploiter(built, table.get("exploiter"))})
 
     def to_table(self) -> dict[str, Any]:
         """The inverse of `from_table`. TOML has no null, so settings that are None are left out."""
         table = dataclasses.asdict(self, dict_factory=lambda items: {k: v for k, v in items if v is not None})
+        if self.exploiter is not None:
+            table["exploiter"] = {key: value for key, value in table["exploiter"].items() if key not in EXPLORER_ONLY}
         return {**table, "agent": {"name": agent_name(self.agent), **table["agent"]}}
+
+
+def _exploiter(explorer: Agent, table: Any) -> Agent | None:
+    if table is not None and (explorer.exploiter is None or not isinstance(table, Mapping)):
+        raise UsageError("exploiter is the group of an exploiter's settings. Name that agent in agent.exploiter.")
+    if explorer.exploiter is None:
+        return None
+    for key in EXPLORER_ONLY & (table or {}).keys():
+        raise UsageError(f"exploiter.{key} does not apply: an exploiter only follows the agent. Leave it out.")
+    return build(AGENTS[explorer.exploiter], {**(table or {}), "rollout": explorer.rollout}, "exploiter.")
 
 
 def agent_name(agent: Agent) -> str:

@@ -116,7 +116,8 @@ class Trainer:
             abandon_if(signals)
             if not Progress.of(folder).episodes.count and folder.settings.steps // source.copies >= LONG_EPISODE:
                 log.warning("No episode ended in %s, so evaluating it may be slow. Set env.max_steps.", trial.run)
-            actor, copies = load_actor(folder, evaluation.greedy, trial.seed), min(evaluation.episodes, source.copies)
+            actor = load_actor(folder, setup.learner, evaluation.greedy, trial.seed)
+            copies = min(evaluation.episodes, source.copies)
             with self._programs.first_alone("evaluation"), contextlib.closing(source.open(copies)) as env:
                 scores = play(env, actor, evaluation.episodes, trial.seed, evaluation.max_steps, signals=signals)
             if is_recorded:
@@ -143,10 +144,16 @@ def training_metrics(folder: Folder) -> dict[str, float]:
     """What a run's own files say about it. A figure that does not apply is left out."""
     progress = Progress.of(folder)
     solved = progress.steps_to_solve(folder.settings)
-    watched = [row["time_at_tv"] for row in read_rows(folder) if row.get("time_at_tv") is not None]
+    rows = read_rows(folder)
+
+    def average(key: str) -> float | None:
+        values = [row[key] for row in rows if row.get(key) is not None]
+        return statistics.fmean(values) if values else None
+
     metrics = {
         "training_return": progress.episodes.mean(),
-        "time_at_tv": statistics.fmean(watched) if watched else None,
+        "time_at_tv": average("time_at_tv"),
+        "average_eval_return": average("eval_return") if folder.settings.eval.every else None,
         "solved": None if folder.settings.target is None else solved is not None,
         "steps_to_solve": solved,
         "rooms": len(progress.episodes.rooms) or None,

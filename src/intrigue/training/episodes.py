@@ -51,12 +51,15 @@ class Episodes:
 
     def _totals(self, name: str, values: np.ndarray, ended: np.ndarray) -> np.ndarray:
         """The sum over each episode that ended, in the order they did."""
-        running, sums = np.array(self.running.get(name, np.zeros(ended.shape[1]))), np.empty(ended.shape)
-        for step in range(len(ended)):
-            sums[step] = running + values[step]
-            running = np.where(ended[step], 0, sums[step])
-        self.running[name] = running.tolist()
-        return sums[ended]
+        # Each copy's row is its total so far, its steps, and a 0 so that no stretch is empty.
+        rows = np.pad(values.T.astype(float), ((0, 0), (1, 1)))
+        rows[:, 0] = self.running.get(name, 0)
+        is_start = np.pad(ended.T, ((0, 0), (2, 0)))
+        is_start[:, 0] = True
+        is_last, sums = np.roll(is_start, -1), np.zeros(rows.shape)
+        sums[is_last] = np.add.reduceat(rows.reshape(-1), np.flatnonzero(is_start))
+        self.running[name] = sums[:, -1].tolist()
+        return sums[:, 1:-1].T[ended]
 
     def _add_rooms(self, rooms: np.ndarray, ended: np.ndarray) -> None:
         self.rooms = np.union1d(self.rooms, rooms).astype(int).tolist()

@@ -49,9 +49,14 @@ class Speed:
     """Steps a second. The first iteration runs on cold buffers, so it counts only until there is a second."""
 
     def __init__(self) -> None:
-        self._iterations, self._seconds = 0, 0.0
+        self._iterations, self._steps, self._seconds = 0, 0, 0.0
 
     def add(self, steps: int, seconds: float) -> float:
-        self._seconds = seconds if self._iterations <= 1 else self._seconds + seconds
-        self._iterations += 1
-        return steps * max(self._iterations - 1, 1) / self._seconds
+        if self._iterations == 1:
+            self._steps, self._seconds = 0, 0.0
+        self._iterations, self._steps, self._seconds = (
+            self._iterations + 1,
+            self._steps + steps,
+            self._seconds + seconds,
+        )
+        return self._steps / self._seconds

@@ -86,7 +86,7 @@ def _stand_ins(source: Source, seen: list[Obs], episode: Obs, steps: Outcome) ->
 
 
 def _bonus_trace(folder: Folder, learner: Learner, episode: Obs, action: np.ndarray, steps: Outcome) -> list[float]:
-    state = checkpoints.restore(learner.shapes(), checkpoints.load(folder.latest(), "learner/"), folder.path)
+    state = checkpoints.read(learner.shapes()._replace(agent=None), folder.latest(), "learner/", folder.path)
     first = np.arange(len(action) + 1) == 0
     per_step: Any = first, action, steps.reward.astype("f"), steps.terminated, steps.truncated
 

@@ -44,9 +44,9 @@ class Session:
         self._programs, self._visits = programs, Visits(stored_visits(folder))
         self._folder, self._source, self._learner, self._callback = folder, source, learner, callback
         self._settings = settings = folder.settings
-        self._batch = learner.copies * learner.agent.rollout
+        self._batch = learner.batch
         self._warm_up = math.ceil(settings.reward.warm_up / learner.agent.rollout) * self._batch
-        self._actor = Actor(learner.agent, learner.spec.actions, settings.eval.greedy)
+        self._actor = Actor(learner, settings.eval.greedy)
         self._eval_env: HostEnv | None = None
         self._progress, self._speeds = Progress.of(folder), {True: Speed(), False: Speed()}
         self._may_save = False
@@ -60,7 +60,8 @@ class Session:
             if not isinstance(error, MemoryError) and "out of memory" not in str(error).lower():
                 raise
             raise RunError(
-                f"Out of memory ({str(error).splitlines()[0]}). Lower env.copies, agent.rollout or the bonus's slots."
+                f"Out of memory ({str(error).splitlines()[0]}). Lower env.copies, agent.rollout, agent.replay or "
+                "the bonus's slots."
             ) from error
 
     def _run(self, signals: list[int], show_progress: bool, times_start_up: bool) -> None:
@@ -102,7 +103,7 @@ class Session:
         init = self._programs.get("init", lambda: start.lower(0).compile())
         if self._folder.checkpoints():
             template = {"learner": init.out_info, "env": self._driver.env_state}
-            stored = checkpoints.restore(template, checkpoints.load(self._folder.latest()), self._folder.path)
+            stored = checkpoints.read(template, self._folder.latest(), "", self._folder.path)
             self._state, self._driver.env_state = stored["learner"], stored["env"]
             if stored["env"] is None:
                 self._progress.episodes.restart()
@@ -130,10 +131,23 @@ class Session:
         self._driver.restart(derive(self._settings.seed, "env", self._progress.steps))
         self._progress.episodes.restart()
 
+    def _next_stop(self) -> int:
+        """The step at which something is next due. It never depends on where a resume began."""
+        steps, settings = self._progress.steps, self._settings
+        intervals = (
+            self._driver.stride * self._batch,
+            settings.log.every,
+            settings.eval.every,
+            settings.checkpoint.every,
+        )
+        due = [(steps // every + 1) * every for every in intervals if every]
+        return min(stop for stop in (*due, self._warm_up, settings.steps) if stop > steps)
+
     def _iterate(self) -> None:
         progress, began = self._progress, time.monotonic()
-        seed, warming_up = derive(self._settings.seed, "train", progress.steps), progress.steps < self._warm_up
-        state, played, logged = self._driver.iterate(self._state, progress.steps, seed, warming_up)
+        starts, warming_up = range(progress.steps, self._next_stop(), self._batch), progress.steps < self._warm_up
+        seeds, steps = [derive(self._settings.seed, "train", start) for start in starts], len(starts) * self._batch
+        state, played, logged = self._driver.iterate(self._state, progress.steps, seeds, warming_up)
         self._may_save = False
         is_finite = all(logged.pop("finite", ()))
         metrics = {name: float(value) for name, value in logged.items()}
@@ -144,7 +158,7 @@ class Session:
                 f"{cause} NaN or infinity after step {progress.steps}. Check any bonus of your own, lower the learning "
                 "rate, or scale the rewards down. Saved checkpoints are intact."
             )
-        self._state, progress.steps, progress.unlogged = state, progress.steps + self._batch, metrics
+        self._state, progress.steps, progress.unlogged = state, progress.steps + steps, metrics
         if not warming_up:
             progress.episodes.add(played, self._settings.log.info_keys, self._source.has_rooms)
             if played.position is not None:
@@ -153,7 +167,7 @@ class Session:
             self._restart_episodes()
         if time.monotonic() - began > 1:  # quick iterations free little, and would pay to fault it back in
             release_free_memory()
-        progress.steps_per_second = self._speeds[warming_up].add(self._batch, time.monotonic() - began)
+        progress.steps_per_second = self._speeds[warming_up].add(steps, time.monotonic() - began)
         self._may_save = True
 
     def _conclude(self, display: Display) -> None:
@@ -190,7 +204,7 @@ class Session:
         if self._eval_env is None:
             self._eval_env = self._closing(self._source.open(min(self._source.copies, max(episodes, SOLVE_EPISODES))))
         seed = derive(settings.seed, "eval", progress.steps)
-        self._actor.load(self._state.agent.model, derive(seed, "act"))
+        self._actor.load(self._state, derive(seed, "act"))
         scores = play(self._eval_env, self._actor, episodes, seed, settings.eval.max_steps, signals=self._signals)
         self._may_save = False
         score = progress.eval_return = scores.mean_return
@@ -204,7 +218,7 @@ class Session:
                 progress.solved_at_steps = progress.steps
         best = self._folder.best
         if not best.exists() or score > checkpoints.load_progress(best)["eval_return"]:
-            model = {"learner": {"agent": {"model": self._state.agent.model}}}
+            model = {"learner": self._learner.policy_part(self._state)}
             checkpoints.save(best, checkpoints.flatten(model), {"steps": progress.steps, "eval_return": score})
         return {"eval_return": score}
 

@@ -87,10 +87,9 @@ class Cells(eqx.Module):
             width = 6 * jnp.sqrt(pixels.variance.mean() + pixels.mean.var())
             low = pixels.mean.mean() - width / 2
         images = (channels_last(field, values) - low) / jnp.where(width > 0, width, 1)
-        thumbnail = jax.image.resize(images, (len(images), THUMBNAIL, THUMBNAIL, images.shape[-1]), "linear")
         flat = values.reshape(len(values), -1)
         is_symbolic = ((flat == jnp.round(flat)) & (jnp.abs(flat) < SYMBOLS)).all(1, keepdims=True)
-        return [jnp.floor(thumbnail * SHADES), jnp.where(is_symbolic, flat, 0)]
+        return [jnp.floor(thumbnails(images) * SHADES), jnp.where(is_symbolic, flat, 0)]
 
     def _position(self, field: Field, values: Array) -> Array:
         low, high = field.bounds()
@@ -101,6 +100,10 @@ class Cells(eqx.Module):
         spread = self.spread[field.name]
         measured = jnp.where(spread.deviation > 0, 6 * spread.deviation, 1)
         return jnp.where(bounded, (values - origin) / width, (values - spread.mean) / measured + 0.5)
+
+
+def thumbnails(images: Array) -> Array:
+    return jax.image.resize(images, (len(images), THUMBNAIL, THUMBNAIL, images.shape[-1]), "linear")
 
 
 def fingerprint(parts: list[Array]) -> Array:

@@ -15,7 +15,7 @@ from intrigue.nets.distributions import ActionHead, Categorical, Gaussian
 from intrigue.nets.encoder import Encoder
 from intrigue.nets.features import Features
 from intrigue.nets.inputs import Inputs
-from intrigue.nets.layers import GRU, Dense
+from intrigue.nets.layers import GRU, Dense, side_by_side
 
 
 class Torso(eqx.Module):
@@ -71,9 +71,7 @@ class ActorCritic(eqx.Module):
                 actor + jax.nn.relu(self.residuals[0](actor)),
                 critic + jax.nn.relu(self.residuals[1](critic)),
             )
-        heads = [head for _, head in sorted(self.values.items())]
-        merged = jax.tree.map(lambda *parts: jnp.concatenate(parts, -1), *heads)
-        return [state for state, _ in results], self.policy(actor), merged(critic)
+        return [state for state, _ in results], self.policy(actor), side_by_side(self.values)(critic)
 
 
 class Model(NamedTuple):

@@ -33,7 +33,7 @@ class Replay(NamedTuple):
     """For each copy, how many slots before that one hold something."""
 
     @staticmethod
-    def empty(spec: Spec, capacity: int, copies: int, streams: list[str]) -> "Replay":
+    def empty(spec: Spec, capacity: int, copies: int, streams: tuple[str, ...]) -> "Replay":
         slots = math.ceil(capacity / copies) * copies
         return Replay(
             {field.name: jnp.zeros((slots, *field.shape), field.dtype) for field in (*spec.fields, *spec.views)},
@@ -56,34 +56,41 @@ class Replay(NamedTuple):
     def has(self, slots: Array, flag: Any) -> Array:
         return take(self.flags, slots) & flag != 0
 
-    def add(self, spec: Spec, batch: Batch, paid: dict[str, Array]) -> "Replay":
+    def add(self, spec: Spec, batch: Batch, paid: dict[str, Array], kept: Array | None = None) -> "Replay":
+        """Store a rollout, or only the steps where `kept` holds. Frame stacks need all of them."""
         rollout, copies = batch.rollout, len(self.newest)
-        replaced = rollout.replaced.reshape(-1, copies)
-        # After a restart, the newest observation is still the arrival of the step before it.
-        start = rollout.first[0] & (self.older > 0)
-        places = jnp.concatenate([start[None], 1 + replaced]).cumsum(0)
-        slots = self.after(self.ring * jnp.arange(copies) + self.newest, places).reshape(-1)
-        steps, fields = slots[: rollout.size], (*spec.fields, *spec.views)
-        ends = jnp.where(rollout.replaced, self.after(steps, 1), len(self.flags))
+        replaced, nowhere = rollout.replaced.reshape(-1, copies), len(self.flags)
+        current = self.ring * jnp.arange(copies) + self.newest
+        is_arrival = self.has(self.after(current, -1), STEP)
+        # After a restart, the newest observation must stay as the arrival of the step before it.
+        skipped = rollout.first[0] & is_arrival
+        kept = jnp.ones_like(replaced) if kept is None else kept
+        stored = kept | jnp.concatenate([(is_arrival & ~skipped)[None], (kept & ~replaced)[:-1]])
+        has_end = (kept & replaced).reshape(-1)
+        places = jnp.concatenate([skipped[None], stored.astype(int) + (kept & replaced)]).cumsum(0)
+        slots = jnp.where(jnp.pad(stored, ((0, 1), (0, 0)), constant_values=True), self.after(current, places), nowhere)
+        slots, fields = slots.reshape(-1), (*spec.fields, *spec.views)
+        steps = slots[: rollout.size]
+        ends = jnp.where(has_end, self.after(steps, 1), nowhere)
 
         def store(observations: Obs, slots: Array, obs: Obs) -> Obs:
             return {name: observations[name].at[slots].set(x, mode="drop") for name, x in newest(fields, obs).items()}
 
         def store_ends(observations: Obs, rows: Array) -> Obs:
             arrivals = take(rollout.observations, take(batch.arrival_rows, rows))
-            return store(observations, ends.at[rows].get(mode="fill", fill_value=len(self.flags)), arrivals)
+            return store(observations, ends.at[rows].get(mode="fill", fill_value=nowhere), arrivals)
 
         observations = store(
             self.observations, slots, {name: x[: len(slots)] for name, x in rollout.observations.items()}
         )
-        flags = STEP * rollout.mask + TERMINATED * rollout.terminated + TRUNCATED * rollout.truncated
+        flags = STEP * (rollout.mask & kept) + TERMINATED * rollout.terminated + TRUNCATED * rollout.truncated
         flags = jnp.pad(flags, ((0, 1), (0, 0))) + FIRST * rollout.first
         return Replay(
-            fold_rows(store_ends, observations, rollout.replaced, copies),
-            self.flags.at[slots].set(flags.reshape(-1)).at[ends].set(0, mode="drop"),
-            self.action.at[steps].set(rollout.action.reshape(rollout.size, -1)),
-            self.reward.at[steps].set(rollout.reward.reshape(-1)),
-            {name: stored.at[steps].set(paid[name].reshape(-1)) for name, stored in self.paid.items()},
+            fold_rows(store_ends, observations, has_end, copies),
+            self.flags.at[slots].set(flags.reshape(-1), mode="drop").at[ends].set(0, mode="drop"),
+            self.action.at[steps].set(rollout.action.reshape(rollout.size, -1), mode="drop"),
+            self.reward.at[steps].set(rollout.reward.reshape(-1), mode="drop"),
+            {name: stored.at[steps].set(paid[name].reshape(-1), mode="drop") for name, stored in self.paid.items()},
             slots[-copies:] % self.ring,
             # The oldest slots are only the earlier frames of others.
             jnp.minimum(self.older + places[-1], self.ring - spec.fields[0].frames),

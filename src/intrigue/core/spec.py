@@ -111,6 +111,10 @@ class Actions(msgspec.Struct, frozen=True):
     def choices(self) -> np.ndarray:
         return (np.subtract(self.high, self.low) + 1).astype(int)
 
+    def joint(self, actions: Any) -> Any:
+        """One index for each of a batch of discrete actions, as `unravel_index` would undo it."""
+        return (actions * (self.choices.prod() // self.choices.cumprod())).sum(-1)
+
     def decode(self, actions: Any) -> Any:
         """Turn a batch of flat actions, in NumPy or JAX, into the environment's own."""
         if self.idle is not None:

@@ -36,6 +36,11 @@ class Dense(eqx.Module):
         return x @ self.weight + self.bias
 
 
+def side_by_side(heads: dict[str, Dense]) -> Dense:
+    """One layer that gives the outputs of all, in the order of their names."""
+    return jax.tree.map(lambda *parts: jnp.concatenate(parts, -1), *(head for _, head in sorted(heads.items())))
+
+
 class Convolution(eqx.Module):
     weight: Array
     bias: Array

@@ -16,7 +16,7 @@ from intrigue.envs.settings import EnvSettings
 Seed = Annotated[int, msgspec.Meta(ge=0, lt=2**63 - 1)]
 Finite = Annotated[float, msgspec.Meta(ge=-1e30, le=1e30)]
 
-EXPLORER_ONLY = {"name", *(field.name for field in dataclasses.fields(Agent)), "epsilon", "optimism", "optimism_slots"}
+EXPLORER_ONLY = {"name", *(field.name for field in dataclasses.fields(Agent)), "epsilon", "optimism"}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

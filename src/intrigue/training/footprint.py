@@ -20,7 +20,7 @@ def check_footprint(learner: Learner) -> None:
     viewed = " or SOFE's window, or show E3B's diagonal" if learner.agent_spec.views else ""
     parts = {
         ("the replay buffer", f"agent.replay{viewed}"): _size(state.agent.replay),
-        ("the agent's networks and counts", "agent.hidden or agent.optimism_slots"): _size(state.agent[:3]),
+        ("the agent's networks and counts", "agent.hidden or agent.count_slots"): _size(state.agent[:3]),
         ("the bonus's statistics", "the bonus's size, slots or bins, or env.copies"): _size(
             (state.bonus, state.memory, state.sight)
         ),

@@ -16,11 +16,19 @@ import numpy as np
 from gymnasium import spaces
 
 import intrigue
+from intrigue.agents import AGENTS, PPO
+from intrigue.bonuses import NoBonus
 from intrigue.bonuses.scoring import embed_rollout, score_rollout
 from intrigue.core.rollout import Batch, Rollout
 from intrigue.envs import Environment
+from intrigue.envs.settings import EnvSettings
+from intrigue.envs.source import locate
 from intrigue.envs.spaces import read_spec
 from intrigue.runs import checkpoints
+from intrigue.runs.settings import RewardSettings
+from intrigue.training.drivers import make_driver
+from intrigue.training.learner import Learner
+from intrigue.training.programs import Programs
 
 SMALL = {"env.copies": 4, "agent.rollout": 8, "agent.hidden": [16], "agent.epochs": 1, "agent.minibatches": 2}
 """Settings whose rollout is 32 steps."""
@@ -75,9 +83,60 @@ class Noise(gym.Env):
         return self.observation_space.sample(), self.np_random.random(), self.np_random.random() < 0.2, False, {}
 
 
+QUICK = PPO(rollout=8, hidden=(16,), epochs=2, minibatches=2, learning_rate=0.01)
+
+
+class Trainer:
+    def __init__(self, env, agent=QUICK, bonus=None, copies=16, **reward):
+        source = locate(env, EnvSettings(copies=copies))
+        self.learner = Learner(source.spec, agent, bonus or NoBonus(), RewardSettings(**reward), copies)
+        self.driver, self.steps = make_driver(self.learner, source, (), Programs(None)), 0
+        self.state = jax.jit(self.learner.init)(jax.random.key(0))
+        self.driver.restart(0)
+        self.driver.compile(self.state, False)
+
+    def iterate(self, times=1):
+        for _ in range(times):
+            self.state, self.played, self.metrics = self.driver.iterate(self.state, self.steps, [self.steps], False)
+            self.steps += self.played.reward.size
+        return self
+
+    @property
+    def network(self):
+        return jax.tree.map(np.array, self.state.agent.model.network)
+
+    def values(self, *observations):
+        agent, model, count = self.learner.agent, self.state.agent.model, len(observations)
+        extras = agent.act(
+            model, agent.initial_carry(count), {"obs": jnp.array(observations)}, jnp.ones(count, bool), None
+        )[2]
+        centre, scale = model.return_units()
+        return np.asarray(extras.values * scale + centre).T
+
+
+class Aim(Environment):
+    """One step, which pays for being close to a target action."""
+
+    observation_space = spaces.Discrete(1)
+
+    def __init__(self, action_space, target):
+        self.action_space, self.target = action_space, np.array(target)
+
+    def reset(self, key):
+        return (), 0
+
+    def step(self, key, state, action):
+        return state, 0, -jnp.abs(action - self.target).sum(), True, False
+
+
 def train(env, settings=(), **options):
     options = {"steps": 64, "out": "run", "progress": False, **options}
-    return intrigue.train(env, set={**SMALL, **dict(settings)}, **options)
+    small = {**SMALL, "agent.learning_starts": 0, "agent.replay": 1000}
+    known = (
+        {f"agent.{name}" for name in vars(AGENTS[agent]())} if isinstance(agent := options.get("agent"), str) else SMALL
+    )
+    small = {key: value for key, value in small.items() if key in known or key in ("env.copies",)}
+    return intrigue.train(env, set={**small, **dict(settings)}, **options)
 
 
 def newest_tensors(run):

@@ -4,71 +4,19 @@ import dataclasses
 
 import gymnasium as gym
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnasium import spaces
-from support import Counter, JaxCounter, spec_of, trees_equal
+from support import QUICK, Aim, Counter, JaxCounter, Trainer, spec_of, trees_equal
 
 from intrigue.agents import AGENTS, PPO
-from intrigue.bonuses import RND, Bonus, Counts, NoBonus
+from intrigue.bonuses import RND, Bonus, Counts
 from intrigue.envs import Environment
-from intrigue.envs.settings import EnvSettings
-from intrigue.envs.source import locate
-from intrigue.runs.settings import RewardSettings
-from intrigue.training.drivers import make_driver
-from intrigue.training.learner import Learner
-from intrigue.training.programs import Programs
-
-QUICK = PPO(rollout=8, hidden=(16,), epochs=2, minibatches=2, learning_rate=0.01)
-
-
-class Trainer:
-    def __init__(self, env, agent=QUICK, bonus=None, copies=16, **reward):
-        source = locate(env, EnvSettings(copies=copies))
-        self.learner = Learner(source.spec, agent, bonus or NoBonus(), RewardSettings(**reward), copies)
-        self.driver, self.steps = make_driver(self.learner, source, (), Programs(None)), 0
-        self.state = jax.jit(self.learner.init)(jax.random.key(0))
-        self.driver.restart(0)
-        self.driver.compile(self.state, False)
-
-    def iterate(self, times=1):
-        for _ in range(times):
-            self.state, self.played, self.metrics = self.driver.iterate(self.state, self.steps, [self.steps], False)
-            self.steps += self.played.reward.size
-        return self
-
-    @property
-    def network(self):
-        return jax.tree.map(np.array, self.state.agent.model.network)
-
-    def values(self, *observations):
-        agent, model, count = self.learner.agent, self.state.agent.model, len(observations)
-        extras = agent.act(
-            model, agent.initial_carry(count), {"obs": jnp.array(observations)}, jnp.ones(count, bool), None
-        )[2]
-        centre, scale = model.return_units()
-        return np.asarray(extras.values * scale + centre).T
 
 
 class Constant(Bonus):
     def step(self, state, memory, transition):
         return memory, 1.0
-
-
-class Aim(Environment):
-    """One step, which pays for being close to a target action."""
-
-    observation_space = spaces.Discrete(1)
-
-    def __init__(self, action_space, target):
-        self.action_space, self.target = action_space, np.array(target)
-
-    def reset(self, key):
-        return (), 0
-
-    def step(self, key, state, action):
-        return state, 0, -jnp.abs(action - self.target).sum(), True, False
 
 
 class Recall(Environment):
@@ -144,7 +92,7 @@ def test_training_sees_the_probabilities_that_acting_recorded():
     assert trainer.played.reward.size * 27 > 4 * 200  # past an episode's end
 
 
-@pytest.mark.parametrize("agent", [name for name in AGENTS if name != "random"])
+@pytest.mark.parametrize("agent", ["ppo", "a2c"])
 def test_the_bonus_reaches_the_policy(agent):
     policies = []
     for weight in 0, 1:

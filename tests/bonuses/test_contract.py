@@ -14,10 +14,11 @@ from intrigue.envs.host import read_each
 from intrigue.nets.distributions import random_actions
 
 EXPRESSIONS = [
-    *(name for name in BONUSES if name not in ("none", "icm")),
+    *(name for name in BONUSES if name not in ("none", "icm", "sofe")),
     "icm(forward_gradient='both')",
     "dynamics(features='vae', learning_rate=1e-4)",
     "dynamics(features='pixels')",
+    "sofe(e3b(features='random')*counts)",
     "counts(scope='global')*rnd + 0.5*first_visit",
 ]
 EVERY_KIND = spaces.Dict(
@@ -64,7 +65,7 @@ def test_every_other_action_space(actions):
     space = spaces.Box(-1, 1, (3,))
     spec = spec_of(space, actions)
     batch = sample_batch(space, spec, steps=1, copies=8)
-    everything = resolve(parse("+".join(BONUSES)), spec)
+    everything = resolve(parse("+".join(name for name in BONUSES if name != "sofe")), spec)
     scorer = Scorer(everything, spec, copies=8)
     assert (scorer.score(batch) > 0).all()
     assert np.isfinite(jax.tree.leaves(scorer.update(batch))).all()

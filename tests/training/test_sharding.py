@@ -40,7 +40,12 @@ for driver in drivers.CompiledDriver, drivers.HostDriver:
 case, out = sys.argv[1:]
 env, bonus, settings = {
     "compiled": ("intrigue/DeepSea-5", "counts(slots=64)*counts(scope='global', slots=1024)", {}),
-    "host": (noise, "rnd(features=8, batch_size=32)", {"agent.recurrent": True, "reward.warm_up": 8}),
+    "replayed": (
+        "intrigue/DeepSea-5",
+        "sofe(counts(slots=64)*counts(scope='global', slots=1024))",
+        {"agent.exploiter": "dqn", "exploiter.replay": 400, "exploiter.learning_starts": 0},
+    ),
+    "host": (noise, "rnd(features=8, batch_size=32)*sofe(smax)", {"agent.recurrent": True, "reward.warm_up": 8}),
 }[case]
 train(env, {**settings, "env.copies": 8, "log.every": 1}, bonus=bonus, steps=192, out=out)
 if jax.device_count() > 1:
@@ -56,7 +61,9 @@ def start(case, devices):
     return json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True, timeout=600).stdout)
 
 
-@pytest.mark.parametrize("case", ["compiled", pytest.param("host", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "case", ["compiled", *(pytest.param(case, marks=pytest.mark.slow) for case in ("host", "replayed"))]
+)
 def test_updates_and_running_statistics_match_one_devices(case):
     assert start(case, 1) == {"rows": [8], "sums_gradients": False}
     assert start(case, 4) == {"rows": [2], "sums_gradients": True}

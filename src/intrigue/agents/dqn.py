@@ -163,8 +163,10 @@ class DQN(Neural):
 
             def loss(trained: QNetwork, rows: Array) -> tuple[Array, dict[str, Array]]:
                 values = value_of(self._whole(trained, network)(inputs, take(obs, rows)), choice[rows])
-                error = (jnp.square(values - returns[rows]).sum(-1) * replay.has(slots[rows], STEP)).mean()
-                return error, {"q_loss": error, "q_value": values.sum(-1).mean()}
+                is_step = replay.has(slots[rows], STEP)
+                error = (jnp.square(values - returns[rows]).sum(-1) * is_step).mean()
+                value = (values.sum(-1) * is_step).sum() / jnp.maximum(is_step.sum(), 1)
+                return error, {"q_loss": error, "q_value": value}
 
             grads, metrics = mean_gradient(loss, trained, jnp.arange(self.batch_size), chunk_rows(obs))
             trained, adam = self._descend(trained, adam, grads, rate)

@@ -71,7 +71,8 @@ def checked(name: str, value: Any, hint: Any) -> Any:
             return msgspec.convert(points, hint)
         return msgspec.convert([value] if _is_list(hint) and isinstance(value, str | int) else value, hint)
     except (ValueError, TypeError, msgspec.ValidationError) as error:
-        choices = typing.get_args(hint) if typing.get_origin(hint) is typing.Literal else ()
+        main = hint if typing.get_args(hint)[1:] != (type(None),) else typing.get_args(hint)[0]
+        choices = typing.get_args(main) if typing.get_origin(main) is typing.Literal else ()
         reason = f"choose from {', '.join(choices)}" if choices else str(error).replace("`", "")
         raise _BadValueError(f"{name} cannot be {value!r}: {reason[0].lower()}{reason[1:]}.") from None
 

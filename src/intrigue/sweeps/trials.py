@@ -144,16 +144,14 @@ def training_metrics(folder: Folder) -> dict[str, float]:
     """What a run's own files say about it. A figure that does not apply is left out."""
     progress = Progress.of(folder)
     solved = progress.steps_to_solve(folder.settings)
-    rows = read_rows(folder)
-
-    def average(key: str) -> float | None:
-        values = [row[key] for row in rows if row.get(key) is not None]
-        return statistics.fmean(values) if values else None
-
+    rows, settings = read_rows(folder), folder.settings
+    # Evaluations that a high training return prompted would raise the average.
+    batch = (settings.env.copies or 1) * settings.agent.rollout
+    scheduled = [row for row in rows if settings.eval.every and row["steps"] % settings.eval.every < batch]
     metrics = {
         "training_return": progress.episodes.mean(),
-        "time_at_tv": average("time_at_tv"),
-        "average_eval_return": average("eval_return") if folder.settings.eval.every else None,
+        "time_at_tv": _average(rows, "time_at_tv"),
+        "average_eval_return": _average(scheduled, "eval_return"),
         "solved": None if folder.settings.target is None else solved is not None,
         "steps_to_solve": solved,
         "rooms": len(progress.episodes.rooms) or None,
@@ -161,6 +159,11 @@ def training_metrics(folder: Folder) -> dict[str, float]:
     }
     metrics |= {name: progress.episodes.mean(name) for name in progress.episodes.recent if name.startswith("info/")}
     return {name: float(value) for name, value in metrics.items() if value is not None}
+
+
+def _average(rows: list[dict[str, Any]], key: str) -> float | None:
+    values = [row[key] for row in rows if row.get(key) is not None]
+    return statistics.fmean(values) if values else None
 
 
 def _failure(error: BaseException) -> Verdict:

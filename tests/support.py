@@ -13,9 +13,11 @@ import gymnasium as gym
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from gymnasium import spaces
 
 import intrigue
+from intrigue import UsageError
 from intrigue.agents import AGENTS, PPO
 from intrigue.bonuses import NoBonus
 from intrigue.bonuses.scoring import embed_rollout, score_rollout
@@ -127,6 +129,15 @@ class Aim(Environment):
 
     def step(self, key, state, action):
         return state, 0, -jnp.abs(action - self.target).sum(), True, False
+
+
+def located(env_id, **settings):
+    try:
+        return locate(env_id, EnvSettings(**settings))
+    except UsageError as error:
+        if "Qt 5" in str(error):
+            pytest.skip("this EnvPool needs the system's Qt 5")
+        raise
 
 
 def train(env, settings=(), **options):

@@ -2,21 +2,11 @@ import contextlib
 
 import numpy as np
 import pytest
+from support import located
 
 from intrigue.core.errors import UsageError
-from intrigue.envs.settings import EnvSettings
-from intrigue.envs.source import locate
 
 STAND_STILL = 4
-
-
-def located(env_id, **settings):
-    try:
-        return locate(env_id, EnvSettings(**settings))
-    except UsageError as error:
-        if "Qt 5" in str(error):
-            pytest.skip("this EnvPool needs the system's Qt 5")
-        raise
 
 
 @pytest.mark.parametrize("env_id", ["envpool/MazeEasy-v0", "envpool/MazeHard-v0"])

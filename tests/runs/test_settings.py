@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from intrigue import UsageError
-from intrigue.agents import A2C
+from intrigue.agents import A2C, DQN
 from intrigue.bonuses import BONUSES, parse
 from intrigue.core.options import dotted_keys
 from intrigue.runs.layers import presets, read_assignments, read_config, read_preset
@@ -93,8 +93,8 @@ def test_the_shipped_presets_and_benchmark_configs_are_valid():
 
 
 def test_the_manual_covers_every_setting_and_bonus_argument():
-    keys = {*KEYS, *dotted_keys(A2C, "agent.")}
+    keys = {*KEYS, *dotted_keys(A2C, "agent."), *dotted_keys(DQN, "agent.")}
     assert keys - set(re.findall(r"`([\w.]+)`", (ROOT / "docs/settings.md").read_text())) == set()
-    manual = (ROOT / "docs/bonuses.md").read_text() + (ROOT / "docs/curiosity.md").read_text()
+    manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("bonuses", "curiosity", "stationary"))
     names = {field.name for cls in BONUSES.values() for field in dataclasses.fields(cls)} | set(BONUSES)
     assert names - set(re.findall(r"`(\w+)`", manual)) == set()

@@ -3,7 +3,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from support import SMALL
+from support import SMALL, located
 
 import intrigue
 from intrigue.bonuses import parse
@@ -22,7 +22,7 @@ def test_every_budget_names_real_tasks_and_settings_and_has_a_control(name):
         for task in budget.tasks:
             settings = [Settings.from_table(budget.table(task, method)) for method in budget.methods]
             assert len({(parse(one.bonus), one.agent) for one in settings}) == len(budget.methods)
-            assert budget.env(task) in gym.registry or budget.env(task).startswith("gymnax/")
+            assert budget.env(task) in gym.registry or budget.env(task).startswith(("gymnax/", "intrigue/", "envpool/"))
         assert (study.control or "none") in budget.methods
     paper = study.budgets["paper"]
     assert all(figure.task in paper.tasks and figure.method in paper.methods for figure in study.published)
@@ -36,16 +36,21 @@ def test_every_budget_names_real_tasks_and_settings_and_has_a_control(name):
         ("montezuma", "ALE/MontezumaRevenge-v5", "rooms.png"),
         ("curiosity", (), "curves-forward-loss.png"),
         ("noisy-tv", "static", "curves-tv.png"),
+        ("deep-sea", (), "curves-evaluations.png"),
+        ("sofe-mazes", (), "coverage.png"),
+        ("procgen-maze", (), "scores.png"),
     ],
 )
 def test_smoke(name, task, figure):
+    if name == "procgen-maze":
+        located("envpool/MazeEasy-v0")
     results = intrigue.study(name, budget="smoke", task=task, out="out", progress=False)
     budget = STUDIES[name].budgets["smoke"]
     tasks = [known for known in budget.tasks if not task or known.endswith(task)]
     scored = [(row["task"], row["method"], row["status"]) for row in results.rows if row["metric"] == "final_return"]
     assert scored == [(task, method, "ok") for task in tasks for method in budget.methods]
     assert len(list(Path("out/report-files").glob(figure))) == 1
-    for cited in STUDIES[name].published[:1]:
+    for cited in [figure for figure in STUDIES[name].published if figure.method in budget.methods][:1]:
         assert cited.source in results.report.read_text()
 
 

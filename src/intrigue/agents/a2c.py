@@ -24,7 +24,7 @@ class A2C(OnPolicy):
     entropy: NonNegative = 0.01
     rmsprop_decay: Fraction = 0.99
     rmsprop_epsilon: Positive = 1e-5
-    max_importance: Positive = 1.0
+    max_importance: Positive = 10.0
 
     def _scaling(self) -> optax.GradientTransformation:
         return optax.scale_by_rms(self.rmsprop_decay, self.rmsprop_epsilon, eps_in_sqrt=False)

@@ -14,6 +14,7 @@ from intrigue.training.progress import Progress
 DRAWN = (
     ("mean_return", "steps"),
     ("mean_return", "seconds"),
+    *((metric, "steps") for metric in ("eval_return", "info/coverage")),
     *((metric, "steps") for metric in ("rooms", "time_at_tv", "forward_loss", "inverse_loss", "inverse_accuracy")),
 )
 """Each metric, and what it is drawn against."""

@@ -21,6 +21,8 @@ log = logging.getLogger("intrigue")
 CURVE_CAPTIONS = {
     ("mean_return", "steps"): ("curves-steps", "The mean return of the last 100 training episodes, against steps."),
     ("mean_return", "seconds"): ("curves-time", "The same against time, which depends on the machine and its load."),
+    ("eval_return", "steps"): ("curves-evaluations", "The mean return of each evaluation during training."),
+    ("info/coverage", "steps"): ("curves-coverage", "The share of the maze that a training episode visits."),
     ("rooms", "steps"): ("curves-rooms", "Distinct rooms entered since training began."),
     ("time_at_tv", "steps"): ("curves-tv", "The share of an episode's steps that went to the TV's remote."),
     ("forward_loss", "steps"): ("curves-forward-loss", "The forward model's error, in each method's own features."),

@@ -34,8 +34,8 @@ PPO = {**ACTOR_CRITIC, "name": "ppo", "rollout": 32, "epochs": 4, "minibatches":
 PPO |= {"learning_rate": 3e-3, "adam_epsilon": 1e-3, "gae_lambda": 0.8}
 DQN = {**Q_LEARNING, "name": "dqn", "rollout": 16, "epsilon": 0.01}
 EXPLOITERS = {
-    "a2c": ACTOR_CRITIC,
-    "ppo": {**ACTOR_CRITIC, "epochs": 2, "minibatches": 1, "adam_epsilon": 1e-3},
+    "a2c": {**ACTOR_CRITIC, "entropy": 1e-4},
+    "ppo": {**ACTOR_CRITIC, "entropy": 1e-4, "epochs": 2, "minibatches": 1, "adam_epsilon": 1e-3},
     "dqn": {**Q_LEARNING, "n_step": 5, "batch_size": 64, "update_every": 32},
 }
 

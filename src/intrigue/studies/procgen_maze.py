@@ -16,13 +16,15 @@ def _methods(encoder: str, distillation: str) -> dict[str, dict[str, Any]]:
     }
 
 
+TINY = _methods("size=4, convolutions=((4, 8, 8),)", "")
+
 STUDY = Study(
     name="procgen-maze",
     question="On Procgen's Maze, does showing E3B's ellipsoid to the agent beat E3B alone, ICM and RND?",
     budgets={
         "smoke": Budget(
             tasks={"envpool/MazeEasy-v0": {}},
-            methods=_methods("size=4, convolutions=((4, 8, 8),)", "features=4"),
+            methods={name: TINY[name] for name in ("none", "sofe matrix")},
             seeds=1,
             settings={key: value for key, value in SMOKE.items() if key != "env.max_steps"}
             | {"eval.max_steps": 16, "agent.convolutions": [[4, 8, 8]]},

@@ -7,7 +7,7 @@ import numpy as np
 
 from intrigue.envs.atari import ROOM
 from intrigue.envs.noisy_tv import WATCHING
-from intrigue.training.drivers import Played
+from intrigue.training.driver import Played
 
 RECENT = 100
 

@@ -20,7 +20,8 @@ from intrigue.runs.folder import Folder
 from intrigue.runs.logs import Logs
 from intrigue.training.actor import Actor
 from intrigue.training.display import Display
-from intrigue.training.drivers import Driver, make_driver
+from intrigue.training.driver import Driver
+from intrigue.training.drivers import make_driver
 from intrigue.training.episodes import RECENT
 from intrigue.training.evaluation import play
 from intrigue.training.learner import Learner

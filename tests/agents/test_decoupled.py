@@ -84,3 +84,11 @@ def test_the_saved_policy_is_the_exploiters_and_needs_no_view():
 def test_mistakes_are_named(settings, message):
     with pytest.raises(UsageError, match=message):
         train(Counter, settings)
+
+
+def test_the_target_is_met_by_the_exploiter_however_little_the_explorer_scores():
+    settings = {"agent.epsilon": 1, "agent.exploiter": "dqn", "exploiter.learning_rate": 0.01}
+    env, options = Aim(spaces.Discrete(3), 2), {"agent": "dqn", "bonus": "none", "until_return": -0.1}
+    summary = train(env, settings, steps=40_000, **options).summary()
+    assert summary["mean_return"] < -0.5
+    assert summary["steps_to_solve"] == 4096

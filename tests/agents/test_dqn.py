@@ -99,8 +99,15 @@ def test_every_kind_of_observation_and_a_saved_policy():
     assert actions.contains(intrigue.load(run).policy()(observations.sample()))
 
 
+def test_it_takes_what_it_can_of_another_agents_config():
+    config = train(Counter, bonus="none", out="ppo").path / "config.toml"
+    agent = intrigue.train(Counter, config=config, agent="dqn", progress=False).settings.agent
+    assert isinstance(agent, DQN)
+    assert agent.hidden == (16,)
+
+
 def test_a_resumed_run_matches_an_unbroken_one_replay_included():
-    settings = {"agent.optimism": 1, "agent.replay_repeats": 4, "agent.count_slots": 256}
+    settings = {"agent.optimism": 1, "agent.replay_repeats": 4, "agent.count_slots": 256, "env.compact": True}
     options = {"agent": "dqn", "bonus": "sofe(counts(scope='global', slots=64))"}
     train("intrigue/DeepSea-5", settings, steps=320, **options)
     shutil.move(train("intrigue/DeepSea-5", settings, steps=96, out="broken", **options), "moved")

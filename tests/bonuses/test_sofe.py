@@ -86,6 +86,9 @@ def test_the_matrix_that_is_shown_gives_the_next_bonus():
         (spaces.MultiDiscrete([5, 7]), "sofe(counts)", (5, 7, 1)),
         (spaces.Box(-1, 1, (2,)), "sofe(counts(bins=9), window=5)", (5, 5, 1)),
         (spaces.Discrete(14, start=3), "sofe(first_visit)", (5, 3, 1)),
+        (spaces.Box(0, 99, (2,)), "sofe(counts)", (100, 100, 1)),
+        (spaces.Box(0, 1, (4, 6)), "sofe(counts)", (4, 6, 1)),
+        (spaces.Box(-np.inf, np.inf, (2,), np.int32), "sofe(counts, window=5)", (5, 5, 1)),
         (spaces.Box(-np.inf, np.inf, (4,)), "sofe(counts)", (16, 16, 1)),
     ],
 )
@@ -170,6 +173,7 @@ def test_text_round_trips():
         ("sofe(e3b, elipsoid='matrix')", "Did you mean 'sofe.ellipsoid'"),
         ("sofe(" * 70 + "e3b" + ")" * 70, "too many parts"),
         ("e3b(size=1000000)", "GiB of it for the bonus's statistics.*Lower the bonus's size"),
+        ("sofe(e3b(size=60000), ellipsoid='matrix')", "GiB of it for .*Lower"),
         ("sofe(counts(bins=30000))", "GiB of it for .*Lower"),
     ],
 )

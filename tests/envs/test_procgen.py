@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 from support import located
 
-from intrigue.core.errors import UsageError
-
 STAND_STILL = 4
 
 
@@ -28,5 +26,10 @@ def test_an_episode_ends_in_its_own_level_and_the_seed_fixes_the_next(env_id):
             obs = outcome.obs["obs"]
         assert (env.render() == obs[0].transpose(1, 2, 0)).all()
     assert endings >= ({"terminated", "truncated"} if "Easy" in env_id else {"truncated"})
-    with pytest.raises(UsageError, match="Procgen's own time limit"):
-        located(env_id, max_steps=20)
+
+
+def test_a_shorter_time_limit_is_kept():
+    with contextlib.closing(located("envpool/MazeHard-v0", max_steps=3).open(2)) as env:
+        env.reset(0)
+        endings = [env.step(np.full((2, 1), STAND_STILL)).truncated.tolist() for _ in range(6)]
+    assert endings == [[step % 3 == 2] * 2 for step in range(6)]

@@ -106,3 +106,13 @@ def test_any_continuous_action_decodes_into_the_space(action):
 def test_continuous_actions_span_their_bounds():
     actions = spec_of(spaces.Discrete(2), spaces.Box(10, 30, (1,))).actions
     assert actions.decode(np.float32([[-1], [0], [1]])).tolist() == [[10], [20], [30]]
+
+
+def test_a_one_hot_array_is_held_as_its_index_and_anything_else_is_refused():
+    (field,) = spec_of(spaces.Box(0, 1, (2, 3)), read_as={"obs": "one_hot"}).fields
+    assert field.pick(np.eye(7, 6).reshape(7, 2, 3)).tolist() == list(range(7))
+    for wrong in np.ones((2, 3)), np.eye(2, 3) / 2, np.zeros(6):
+        with pytest.raises(UsageError, match=r"not one-hot|has the shape"):
+            field.pick(wrong)
+    with pytest.raises(UsageError, match="not one-hot"):
+        spec_of(spaces.Box(0, 9, (3,)), read_as={"obs": "one_hot"})

@@ -56,3 +56,15 @@ def test_categories_become_one_hot_with_each_channels_own_classes():
 def test_convolutions_that_do_not_fit_are_refused():
     with pytest.raises(UsageError, match=r"7×7 image 'view'.*agent\.convolutions"):
         Encoder(jax.random.key(0), {"view": (7, 7, 3)}, (8,), convolutions=((4, 8, 4),))
+
+
+@pytest.mark.parametrize("hidden", [(), (8,)])
+def test_looking_a_category_up_equals_multiplying_by_its_one_hot_vector(hidden):
+    spec = spec_of(spaces.Dict(a=spaces.Box(0, 1, (2,)), b=spaces.Discrete(70, start=3), c=spaces.Box(0, 1, (3,))))
+    inputs, obs = (
+        Inputs.create(spec.fields, (), 1),
+        {"a": np.ones((4, 2)), "b": np.array([3, 72, 2, 73]), "c": np.eye(4, 3)},
+    )
+    encoder = Encoder(jax.random.key(0), inputs.shapes(), hidden)
+    assert not isinstance(inputs(obs, indices=True)["b"], jax.Array)
+    np.testing.assert_allclose(encoder(inputs(obs, indices=True)), encoder(inputs(obs)), atol=1e-6)

@@ -42,6 +42,8 @@ class Agent(Options, abc.ABC):
     exploiter: Literal["a2c", "ppo", "dqn"] | None = None
     """Another agent, which learns the task alone from this one's steps and becomes the run's policy."""
 
+    explores_apart: ClassVar[bool] = False
+    """Whether training episodes may score far below the policy that is evaluated."""
     architecture: ClassVar[tuple[str, ...]] = ()
     """The settings that a run inherits along with another's policy."""
 

@@ -1,7 +1,7 @@
 """Decoupled training: one agent explores, and another learns the task from what it saw."""
 
 import dataclasses
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 from jax import Array
@@ -23,6 +23,8 @@ class Decoupled(Agent):
 
     explorer: Agent
     learner: Agent
+
+    explores_apart: ClassVar = True
 
     @property
     def rescores(self) -> bool:

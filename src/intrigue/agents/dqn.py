@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -81,6 +81,8 @@ class DQN(Neural):
     optimism: NonNegative = 0.0
     optimism_discount: Fraction = 0.95
     count_slots: Count = 2**20
+
+    explores_apart: ClassVar = True
 
     @classmethod
     def defaults(cls, spec: Spec) -> dict[str, Any]:
@@ -171,7 +173,7 @@ class DQN(Neural):
             grads, metrics = mean_gradient(loss, trained, jnp.arange(self.batch_size), chunk_rows(obs))
             trained, adam = self._descend(trained, adam, grads, rate)
             # The first update copies the network, which may have come from another run since `init`.
-            target = optax.incremental_update(trained, target, jnp.where(updates > 0, self.target_rate, 1))
+            target: Any = optax.incremental_update(trained, target, jnp.where(updates > 0, self.target_rate, 1))
             return trained, Learning(adam, target, jnp.minimum(updates + 1, 2**30)), metrics
 
         due = jnp.ceil(stored / self.update_every).astype(int).clip(1) * (steps >= self.learning_starts)

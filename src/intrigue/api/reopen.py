@@ -29,13 +29,10 @@ def reopen_env(folder: Folder, command: str, env: Any, wrappers: Sequence[str], 
         backend = stored.backend
     # Evaluation takes a vector environment of any size; a resume finds a wrong size in the checkpoint's shapes.
     copies = getattr(env, "num_envs", stored.copies)
-    trained = folder.manifest.spec
-    # The policy decides how each entry is read, whatever the environment would suggest for a new one.
-    read_as = {field.name: field.reading for field in trained.fields} if env == stored.id else stored.read_as
-    source = locate(env, dataclasses.replace(stored, backend=backend, copies=copies, read_as=read_as))
+    source = locate(env, dataclasses.replace(stored, backend=backend, copies=copies))
     check_fit(folder, source.spec, source.settings.id)
-    settings = dataclasses.replace(source.settings, read_as=stored.read_as)
-    return dataclasses.replace(source, settings=settings, spec=Spec(trained.fields, source.spec.actions))
+    trained = folder.manifest.spec
+    return dataclasses.replace(source, spec=Spec(trained.fields, source.spec.actions))
 
 
 def check_fit(folder: Folder, spec: Spec, env_id: str) -> None:

@@ -57,7 +57,9 @@ class Setup:
 def layered(preset: str | None, config: PathLike | None, flags: Table, assignments: Assignments) -> Table:
     """One table, in which later layers win. Flags that are None were not given."""
     given = {name: value for name, value in flags.items() if value is not None}
-    return over_preset(preset, merge(read_config(config) if config else {}, given, read_assignments(assignments)))
+    return over_preset(
+        preset, overlaid(read_config(config) if config else {}, merge(given, read_assignments(assignments)))
+    )
 
 
 def over_preset(preset: str | None, table: Table) -> Table:
@@ -67,10 +69,14 @@ def over_preset(preset: str | None, table: Table) -> Table:
 def overlaid(base: Table, table: Table) -> Table:
     """Where the table names another agent than the base's, that agent takes those of the settings that it has."""
     name = table["agent"].get("name") if isinstance(table.get("agent"), Mapping) else None
-    if "agent" in base and str(name) in AGENTS:
-        known = {field.name for field in dataclasses.fields(AGENTS[str(name)])}
-        base = {**base, "agent": {key: value for key, value in base["agent"].items() if key in known}}
+    if isinstance(base.get("agent"), Mapping) and str(name) in AGENTS:
+        foreign = set().union(*map(_settings_of, AGENTS.values())) - _settings_of(AGENTS[str(name)])
+        base = {**base, "agent": {key: value for key, value in base["agent"].items() if key not in foreign}}
     return merge(base, table)
+
+
+def _settings_of(agent: type[Agent]) -> set[str]:
+    return {field.name for field in dataclasses.fields(agent)}
 
 
 def agent_table(agent: Agent | str | None) -> Table | None:
@@ -144,7 +150,7 @@ def _inherited(origin: Folder) -> Table:
     table = dataclasses.replace(origin.settings, agent=policy, exploiter=None).to_table()
     shape: dict[str, Sequence[str]] = {
         "agent": ("name", *policy.architecture),
-        "env": ("frame_stack", "ignore", "read_as", "noisy_tv"),
+        "env": ("frame_stack", "ignore", "read_as", "compact", "noisy_tv"),
     }
     return {group: {key: table[group][key] for key in keys if key in table[group]} for group, keys in shape.items()}
 

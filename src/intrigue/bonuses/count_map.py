@@ -15,6 +15,8 @@ from intrigue.core.spec import Field, Obs, newest
 from intrigue.nets.cells import Cells
 
 HASHED_SIDE = 16
+WHOLE_SIDE = 128
+MAX_CELLS = 2**17
 
 
 class Chart(NamedTuple):
@@ -33,30 +35,31 @@ class CountMap(Statistics):
     """
 
     position: Field | None
-    size: tuple[int, int]
+    size: tuple[int, ...]
+    bins: int | None
+    """Only for a continuous position."""
     is_global: bool
     pay: Callable[[Array], Array]
     window: int | None
 
     @staticmethod
-    def of(
-        fields: tuple[Field, ...], bins: int, is_global: bool, pay: Callable[[Array], Array], window: int | None
-    ) -> "CountMap":
-        grids = [field for field in fields if len(field.one_hot) == 2]
+    def of(fields: tuple[Field, ...], bins: int, exact: bool, **others: Any) -> "CountMap":
+        grids = [field for field in fields if len(field.one_hot) == 2 or _is_grid(field)]
+        position, size = None, (others["window"] or HASHED_SIDE,) * 2
         if len(grids) == 1:
-            position, (height, width) = grids[0], grids[0].one_hot
-        elif position := plane_of(fields):
-            low, high = (np.resize(bound, 2) for bound in (position.low, position.high))
-            height, width = (bins, bins) if is_binned(position) else (high - low + 1).astype(int).tolist()
+            position, size = grids[0], grids[0].one_hot or grids[0].shape
+        elif plane := plane_of(fields):
+            low, high = (np.resize(bound, 2) for bound in (plane.low, plane.high))
+            units = tuple(int(side) for side in high - low + 1)
+            # Whole numbers are counted exactly even as floats, and bins wider than 1 would merge them.
+            may_be_whole = not ((low % 1).any() or (high % 1).any()) and (exact or bins < max(units) <= WHOLE_SIDE)
+            if is_binned(plane) and not may_be_whole:
+                return CountMap(plane, (bins, bins), bins, **others)
+            position, size = (plane, units) if math.prod(units) <= MAX_CELLS else (None, size)
         elif len(fields) == 1 and fields[0].kind == "categories" and math.prod(fields[0].shape) == 1:
-            position, states = (
-                fields[0],
-                math.prod(fields[0].one_hot or [int(fields[0].high[0] - fields[0].low[0]) + 1]),
-            )
-            height, width = math.ceil(states / math.isqrt(states)), math.isqrt(states)
-        else:
-            height = width = window or HASHED_SIDE
-        return CountMap(position, (height, width), is_global, pay, window)
+            states = math.prod(fields[0].one_hot or [int(fields[0].high[0] - fields[0].low[0]) + 1])
+            position, size = fields[0], (math.ceil(states / math.isqrt(states)), math.isqrt(states))
+        return CountMap(position, size, None, **others)
 
     def init(self) -> Array | None:
         return None if self.is_global else jnp.zeros(self.size, jnp.uint32)
@@ -72,10 +75,14 @@ class CountMap(Statistics):
             assert shared.cells is not None
             return (shared.cells(obs) % size.astype(np.uint32)).astype(int)
         values, low = newest([field], obs)[field.name], np.resize(field.low, field.shape)
-        if field.shape != (2,):
-            index = (values - low).astype(int).reshape(-1)
-            return jnp.stack([index // size[1] % size[0], index % size[1]], -1)
-        return cell_in(field, values, size[0]) if is_binned(field) else jnp.clip(values - low, 0, size - 1).astype(int)
+        if self.bins:
+            return cell_in(field, values, self.bins)
+        if field.shape == (2,):
+            return jnp.clip(values - low, 0, size - 1).astype(int)
+        index = (
+            values.reshape(len(values), -1).argmax(-1) if _is_grid(field) else (values - low).astype(int).reshape(-1)
+        )
+        return jnp.stack([index // size[1] % size[0], index % size[1]], -1)
 
     def record(self, shared: Chart, features: Array, mask: Array) -> Chart:
         if shared.visits is None:
@@ -94,3 +101,9 @@ class CountMap(Statistics):
                 shown = min(self.window or side, side)
                 visits = visits.take((jnp.arange(shown) - shown // 2 + features[axis]) % side, axis, mode="clip")
         return self.pay(visits + 1)[..., None]
+
+
+def _is_grid(field: Field) -> bool:
+    """Whether it may be a one-hot grid, whose first 1 then stands for the agent."""
+    is_flags = field.kind != "categories" and (min(field.low), max(field.high)) == (0, 1)
+    return is_flags and len(field.shape) == 2 and min(field.shape) > 1 and math.prod(field.shape) <= MAX_CELLS

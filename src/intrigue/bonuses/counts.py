@@ -55,7 +55,9 @@ class Counts(Options, Bonus):
 
     def statistics(self, spec: Spec, showing: Showing) -> CountMap:
         fields = unstacked(spec.select(self.keys))
-        return CountMap.of(fields, self.bins, self.scope == "global", self.pay, showing.window)
+        return CountMap.of(
+            fields, self.bins, self.exact, is_global=self.scope == "global", pay=self.pay, window=showing.window
+        )
 
     def prepare(self, state: CountState, batch: Batch) -> CountState:
         return state._replace(cells=state.cells.calibrate(batch))

@@ -5,7 +5,6 @@ from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from intrigue.bonuses.base import Bonus, Showing
@@ -50,7 +49,7 @@ class Ellipsoid(Statistics):
         return own - jnp.outer(own @ whitened, whitened / (grown + jnp.sqrt(grown)))
 
     def view(self, shared: Embedding, own: Array, features: Array) -> Array:
-        return self.ridge * ((own @ own.T)[np.triu_indices(self.size)] if self.is_whole else jnp.square(own).sum(1))
+        return self.ridge * ((own @ own.T)[jnp.triu_indices(self.size)] if self.is_whole else jnp.square(own).sum(1))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

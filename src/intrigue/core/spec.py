@@ -46,10 +46,6 @@ class Field(msgspec.Struct, frozen=True):
     """The shape of the environment's own array, if this is the index of its one 1. All zeros come after the last."""
 
     @property
-    def reading(self) -> Reading:
-        return "one_hot" if self.one_hot else self.kind
-
-    @property
     def stacked_shape(self) -> tuple[int, ...]:
         return self.shape if self.frames == 1 else (self.frames, *self.shape)
 
@@ -75,6 +71,8 @@ class Field(msgspec.Struct, frozen=True):
 
     def layout(self) -> str:
         text = f"{self.name}: {self.kind} {self.stacked_shape} of {self.dtype}"
+        if self.one_hot:
+            return f"{text}, the index in a one-hot {self.one_hot}"
         return text if self.kind == "vector" else f"{text} from {list(self.low)} to {list(self.high)}"
 
     def pick(self, raw_obs: Any) -> Any:

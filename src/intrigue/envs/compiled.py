@@ -30,6 +30,8 @@ class Environment(abc.ABC):
     action_space: Space
     read_as: ClassVar[dict[str, Reading]] = {}
     """How to read observations whose space alone would mislead; see the setting `env.read_as`."""
+    one_hot: ClassVar[tuple[str, ...]] = ()
+    """The observations that `env.compact` may read as `one_hot` instead."""
 
     @abc.abstractmethod
     def reset(self, key: Array) -> tuple[Any, Any]:

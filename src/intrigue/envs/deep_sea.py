@@ -26,7 +26,8 @@ class DeepSea(Environment):
     action means right is drawn once for each cell. The observation is one-hot, and all zeros at the end.
     """
 
-    read_as: ClassVar[dict[str, Reading]] = {"obs": "one_hot"}
+    read_as: ClassVar[dict[str, Reading]] = {"obs": "vector"}
+    one_hot: ClassVar = ("obs",)
 
     def __init__(self, size: int, mapping_seed: int = 42) -> None:
         if not 1 <= size <= MAX_SIZE:

@@ -29,15 +29,20 @@ class Pool(HostEnv):
         self.copies, self._task, self._kwargs = copies, task, kwargs
         self._fields, self._info_keys, self._extend_info = fields, info_keys, extend_info
         self._pool: Any = None
+        self._time_limit: int | None = None
 
     def reset(self, seed: int) -> Obs:
         self.close()
         self._pool = make_pool(self._task, self._kwargs, self.copies, seed)  # a pool is seeded only when made
+        if "num_levels" in self._pool.config:  # Procgen plays on past any limit but its own
+            self._time_limit = self._pool.config["max_episode_steps"]
         return read_batch(self._fields, self._pool.reset()[0])
 
     def step(self, actions: np.ndarray) -> Outcome:
         raw, reward, terminated, truncated, raw_info = self._pool.step(actions)
         obs = arrival = read_batch(self._fields, raw)
+        if self._time_limit:
+            truncated = truncated | (raw_info["elapsed_step"] >= self._time_limit)
         info = read_info(self._extend_info(raw_info), self._info_keys, self.copies) if self._info_keys else {}
         first, position = terminated | truncated, raw_info.get(POSITION)
         if first.any():

@@ -33,5 +33,6 @@ class EnvSettings(Options):
     max_steps: Count | None = None
     ignore: tuple[str, ...] = ()
     read_as: dict[str, Reading] = dataclasses.field(default_factory=dict)
+    compact: bool = False
     noisy_tv: TVSetting = False
     atari: AtariSettings = dataclasses.field(default_factory=AtariSettings)

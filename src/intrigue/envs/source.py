@@ -200,9 +200,6 @@ def _from_pool(task: str, settings: EnvSettings) -> Source:
     _refuse(settings, "EnvPool's own tasks", "wrappers", "workers")
     kwargs = dict(settings.kwargs)
     probe = make_pool(task, kwargs, copies=1, seed=0)
-    if "num_levels" in probe.config and (settings.max_steps or "max_episode_steps" in kwargs):
-        # The game would go on, and EnvPool would call every later ending a time-out.
-        raise UsageError(f"{task} keeps Procgen's own time limit. Leave out env.max_steps and max_episode_steps.")
     if settings.max_steps:
         kwargs["max_episode_steps"] = min(settings.max_steps, probe.config["max_episode_steps"])
     obs = probe.reset()[0] if "agent_view_size" in probe.config else None
@@ -213,8 +210,9 @@ def _from_pool(task: str, settings: EnvSettings) -> Source:
 
 def _from_compiled(env: Environment, settings: EnvSettings) -> Source:
     _refuse(settings, "a JAX environment", "wrappers", "workers")
-    # A TV needs a picture to appear in, and an index is none.
-    suggested = {name: "vector" if settings.noisy_tv and how == "one_hot" else how for name, how in env.read_as.items()}
+    suggested = env.read_as | dict.fromkeys(env.one_hot if settings.compact else (), "one_hot")
+    if settings.noisy_tv:  # it needs a picture to appear in, and an index is none
+        suggested = {name: "vector" if how == "one_hot" else how for name, how in suggested.items()}
     own_reading = dataclasses.replace(settings, read_as={**suggested, **settings.read_as})
     spec = _read_spec(env.observation_space, env.action_space, own_reading, None)
     source = Source(_settle(settings, spec, ["jax"]), spec, compiled=env)

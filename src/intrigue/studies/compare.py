@@ -61,10 +61,12 @@ def compare(
         raise UsageError("env.id cannot be swept. Compare on each environment, then join them with `intrigue report`.")
     fallback = table.pop("bonus", "auto")
     bonuses = _named(bonus) or _named(fallback)
-    listed = read_seeds(seeds, first=Settings.from_table(table).seed)
+    # The exploiter's settings can only be read once the sweep has named it.
+    common = {key: value for key, value in table.items() if key != "exploiter" or "agent.exploiter" not in grid}
+    listed = read_seeds(seeds, first=Settings.from_table(common).seed)
     check_size(len(listed) * len(bonuses) * math.prod(map(len, grid.values())))
     about, path = (
-        About(f"Bonuses on {name_of(env)}", conditions=_conditions(env, table)),
+        About(f"Bonuses on {name_of(env)}", conditions=_conditions(env, common)),
         None if out is None else Path(out),
     )
     with swept(about, crossed(env, bonuses, table, grid, listed), path, workers, ray, progress) as path:

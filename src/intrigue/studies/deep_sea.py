@@ -32,9 +32,9 @@ Q_LEARNING = {"hidden": [64, 64], "learning_rate": 1e-3, "learning_starts": 0, "
 A2C = {**ACTOR_CRITIC, "name": "a2c", "rollout": 8}
 PPO = {**ACTOR_CRITIC, "name": "ppo", "rollout": 32, "epochs": 4, "minibatches": 1}
 PPO |= {"learning_rate": 3e-3, "adam_epsilon": 1e-3, "gae_lambda": 0.8}
-DQN = {**Q_LEARNING, "name": "dqn", "rollout": 16, "epsilon": 0.01}
+DQN = {**Q_LEARNING, "name": "dqn", "rollout": 16, "epsilon": 0.01, "batch_size": 64, "activation": "leaky_relu"}
 EXPLOITERS = {
-    "a2c": {**ACTOR_CRITIC, "entropy": 1e-4},
+    "a2c": {**ACTOR_CRITIC, "entropy": 1e-4, "max_importance": 10},
     "ppo": {**ACTOR_CRITIC, "entropy": 1e-4, "epochs": 2, "minibatches": 1, "adam_epsilon": 1e-3},
     "dqn": {**Q_LEARNING, "n_step": 5, "batch_size": 64, "update_every": 32},
 }
@@ -45,10 +45,10 @@ def _method(bonus: str, agent: dict[str, Any], weight: float = 1, **others: Any)
 
 
 METHODS = {
-    "none": _method("none", {**DQN, "batch_size": 64}),
+    "none": _method("none", DQN),
     "counts-A2C": _method(COUNTS, A2C),
     "counts-PPO": _method(COUNTS, PPO),
-    "counts-DQN": _method(COUNTS, {**DQN, "batch_size": 64}),
+    "counts-DQN": _method(COUNTS, DQN),
     **{
         f"DeRL-{name.upper()}": _method(COUNTS, {**A2C, "exploiter": name}, exploiter=settings)
         for name, settings in EXPLOITERS.items()
@@ -75,7 +75,13 @@ def _tasks(sizes: tuple[int, ...], episodes: int, between_evaluations: int = 100
     }
 
 
-PROTOCOL = {"env.copies": 4, "eval.episodes": 8, "eval.greedy": True, "checkpoint.every": 1_000_000}
+PROTOCOL = {
+    "env.copies": 4,
+    "env.compact": True,
+    "eval.episodes": 8,
+    "eval.greedy": True,
+    "checkpoint.every": 1_000_000,
+}
 NOTES = "A score is the mean of all evaluations during training: 8 greedy episodes after every 1,000. The best is 0.99."
 
 STUDY = Study(

@@ -7,6 +7,8 @@ import jax
 import numpy as np
 import psutil
 
+from intrigue.agents import DQN
+from intrigue.agents.decoupled import Decoupled
 from intrigue.core.errors import UsageError
 from intrigue.core.spec import Field
 from intrigue.training.learner import Learner
@@ -18,8 +20,11 @@ COPIES_HELD = 2
 def check_footprint(learner: Learner) -> None:
     state, rows = learner.shapes(), (2 * learner.agent.rollout + 1) * learner.copies
     viewed = " or SOFE's window, or show E3B's diagonal" if learner.agent_spec.views else ""
+    agent = learner.agent
+    agents = {"agent": agent.explorer, "exploiter": agent.learner} if isinstance(agent, Decoupled) else {"agent": agent}
+    replays = [f"{group}.replay" for group, one in agents.items() if isinstance(one, DQN)]
     parts = {
-        ("the replay buffer", f"agent.replay{viewed}"): _size(state.agent.replay),
+        ("the replay buffer", f"{' or '.join(replays)}{viewed}"): _size(state.agent.replay),
         ("the agent's networks and counts", "agent.hidden or agent.count_slots"): _size(state.agent[:3]),
         ("the bonus's statistics", "the bonus's size, slots or bins, or env.copies"): _size(
             (state.bonus, state.memory, state.sight)

@@ -36,6 +36,8 @@ log = logging.getLogger("intrigue")
 Callback = Callable[[dict[str, Any]], object]
 Resource = TypeVar("Resource", Driver, HostEnv, Logs)
 SOLVE_EPISODES = 100
+PROBE_EPISODES, PROBE_EVERY = 8, 4096
+"""Where training returns say little about the policy, a few of its own episodes prompt the check instead."""
 
 
 class Session:
@@ -198,19 +200,17 @@ class Session:
             progress.episodes.count >= progress.episodes_at_last_check + RECENT or progress.steps >= settings.steps
         )
         mean = progress.episodes.mean()
+        is_below = target is not None and mean is not None and mean < target
+        is_due = self._crossed(PROBE_EVERY) or progress.steps >= settings.steps
+        if is_below and is_rested and is_due and self._learner.agent.explores_apart:
+            mean, self._may_save = self._evaluate(PROBE_EPISODES, offset=1), True
+            if target is not None and mean < target:
+                progress.episodes_at_last_check = progress.episodes.count
         is_check = target is not None and mean is not None and mean >= target and is_rested
         if not (is_check or self._crossed(settings.eval.every)):
             return {}
         episodes = SOLVE_EPISODES if is_check else settings.eval.episodes
-        if self._eval_env is None:
-            self._eval_env = self._closing(self._source.open(min(self._source.copies, max(episodes, SOLVE_EPISODES))))
-        seed = derive(settings.seed, "eval", progress.steps)
-        self._actor.load(self._state, derive(seed, "act"))
-        scores = play(self._eval_env, self._actor, episodes, seed, settings.eval.max_steps, signals=self._signals)
-        self._may_save = False
-        score = progress.eval_return = scores.mean_return
-        if self._source.is_shared:
-            self._restart_episodes()
+        score = progress.eval_return = self._evaluate(episodes)
         if target is not None and episodes >= SOLVE_EPISODES:
             progress.episodes_at_last_check = progress.episodes.count
             if settings.until_return is not None:
@@ -222,6 +222,21 @@ class Session:
             model = {"learner": self._learner.policy_part(self._state)}
             checkpoints.save(best, checkpoints.flatten(model), {"steps": progress.steps, "eval_return": score})
         return {"eval_return": score}
+
+    def _evaluate(self, episodes: int, offset: int = 0) -> float:
+        if self._eval_env is None:
+            copies = min(self._source.copies, max(episodes, SOLVE_EPISODES))
+            self._eval_env = self._closing(self._source.open(copies))
+        seed, max_steps = (
+            derive(self._settings.seed, "eval", self._progress.steps) + offset,
+            self._settings.eval.max_steps,
+        )
+        self._actor.load(self._state, derive(seed, "act"))
+        scores = play(self._eval_env, self._actor, episodes, seed, max_steps, signals=self._signals)
+        self._may_save = False
+        if self._source.is_shared:
+            self._restart_episodes()
+        return scores.mean_return
 
     def _save(self) -> None:
         progress, self._may_save = self._progress, False

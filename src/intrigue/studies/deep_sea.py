@@ -32,7 +32,7 @@ Q_LEARNING = {"hidden": [64, 64], "learning_rate": 1e-3, "learning_starts": 0, "
 A2C = {**ACTOR_CRITIC, "name": "a2c", "rollout": 8}
 PPO = {**ACTOR_CRITIC, "name": "ppo", "rollout": 32, "epochs": 4, "minibatches": 1}
 PPO |= {"learning_rate": 3e-3, "adam_epsilon": 1e-3, "gae_lambda": 0.8}
-DQN = {**Q_LEARNING, "name": "dqn", "rollout": 16, "epsilon": 0.01, "batch_size": 64, "activation": "leaky_relu"}
+DQN = {**Q_LEARNING, "name": "dqn", "rollout": 16, "epsilon": 0.05, "batch_size": 64, "activation": "leaky_relu"}
 EXPLOITERS = {
     "a2c": {**ACTOR_CRITIC, "entropy": 1e-4, "max_importance": 10},
     "ppo": {**ACTOR_CRITIC, "entropy": 1e-4, "epochs": 2, "minibatches": 1, "adam_epsilon": 1e-3},
@@ -55,11 +55,11 @@ METHODS = {
     },
     "SOFE-A2C": _method(SOFE, A2C),
     "SOFE-PPO": _method(SOFE, PPO),
-    "SOFE-DQN": _method(SOFE, {**DQN, "n_step": 1}, 0.3),
+    "SOFE-DQN": _method(SOFE, {**DQN, "n_step": 1, "replay": 5000}, 0.3),
     "preset": flattened(read_preset("deep-sea")),
 }
 ABLATIONS = {
-    "preset without optimism": METHODS["preset"] | {"agent.optimism": 0, "agent.epsilon": 0.01},
+    "preset without optimism": METHODS["preset"] | {"agent.optimism": 0, "agent.epsilon": 0.05},
     "preset without balance": METHODS["preset"] | {"agent.replay_repeats": 0, "agent.update_every": 16},
 }
 

@@ -4,19 +4,15 @@ from typing import Any
 
 from intrigue.studies.base import LONG_RUN, SMOKE_NOTES, Budget, Study
 
-E3B = "e3b(size=16, hidden=[64], width=64, learning_rate=1e-3)"
 PPO = {"agent.hidden": [64, 64], "agent.epochs": 2, "agent.learning_rate": 3e-3}
-NEAR = {"agent.gae_lambda": 0.8, "reward.intrinsic_discount": 0.9}
+INNER = {"counts": "counts", "e3b": "e3b", "random e3b": "e3b(features='random')", "smax": "smax"}
 
-METHODS: dict[str, dict[str, Any]] = {
-    "random agent": {"bonus": "none", "agent.name": "random"},
-    "counts": {"bonus": "counts", **PPO},
-    "sofe(counts)": {"bonus": "sofe(counts)", **PPO},
-    "e3b": {"bonus": E3B, **PPO},
-    "sofe(e3b)": {"bonus": f"sofe({E3B})", **PPO},
-    "smax": {"bonus": "smax", **PPO},
-    "sofe(smax)": {"bonus": "sofe(smax)", **PPO},
-}
+METHODS: dict[str, dict[str, Any]] = {"random agent": {"bonus": "none", "agent.name": "random"}}
+for name, inner in INNER.items():
+    METHODS |= {name: {"bonus": inner, **PPO}, f"sofe({name})": {"bonus": f"sofe({inner})", **PPO}}
+# Shorter returns help only the agent that can see where the next rewards lie.
+METHODS["sofe(counts)"] |= {"agent.gae_lambda": 0.8, "reward.intrinsic_discount": 0.95}
+
 OTHERS = {
     "first_visit": {**METHODS["counts"], "bonus": "first_visit"},
     "sofe(first_visit)": {**METHODS["sofe(counts)"], "bonus": "sofe(first_visit)"},

@@ -76,6 +76,8 @@ class DQN(Neural):
     learning_starts: Steps = 1000
     n_step: Annotated[int, msgspec.Meta(ge=1, le=256)] = 3
     target_rate: Fraction = 0.005
+    offset_rate: Fraction = 0.1
+    """How much of its mean error each head's bias takes on in an update."""
     epsilon: Schedule = ((0, 1.0), (50_000, 0.02))
     eval_epsilon: Fraction = 0.001
     optimism: NonNegative = 0.0
@@ -168,10 +170,14 @@ class DQN(Neural):
                 is_step = replay.has(slots[rows], STEP)
                 error = (jnp.square(values - returns[rows]).sum(-1) * is_step).mean()
                 value = (values.sum(-1) * is_step).sum() / jnp.maximum(is_step.sum(), 1)
-                return error, {"q_loss": error, "q_value": value}
+                shortfall = ((returns[rows] - values) * is_step[:, None]).mean(0)
+                return error, {"q_loss": error, "q_value": value, "shortfall": list(shortfall)}
 
             grads, metrics = mean_gradient(loss, trained, jnp.arange(self.batch_size), chunk_rows(obs))
             trained, adam = self._descend(trained, adam, grads, rate)
+            shortfall: Any = metrics.pop("shortfall")
+            if self.offset_rate:
+                trained = trained.shifted([self.offset_rate * error for error in shortfall])
             # The first update copies the network, which may have come from another run since `init`.
             target: Any = optax.incremental_update(trained, target, jnp.where(updates > 0, self.target_rate, 1))
             return trained, Learning(adam, target, jnp.minimum(updates + 1, 2**30)), metrics

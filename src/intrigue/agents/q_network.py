@@ -1,5 +1,6 @@
 """The network of DQN, and the returns that it learns."""
 
+import dataclasses
 from collections.abc import Callable
 
 import equinox as eqx
@@ -27,6 +28,15 @@ class QNetwork(eqx.Module):
         """Values as [batch, heads by name, actions]."""
         values = side_by_side(self.heads)(self.encoder(read(inputs, self.stem, obs)))
         return values.reshape(len(values), len(self.heads), -1)
+
+    def shifted(self, offsets: list[Array]) -> "QNetwork":
+        """With an offset added to all of each head's values.
+
+        Left to gradients, a large common value is fitted with the size of the inputs, and so misjudges new states.
+        """
+        heads = zip(sorted(self.heads.items()), offsets, strict=True)
+        moved = {name: eqx.tree_at(lambda layer: layer.bias, head, head.bias + by) for (name, head), by in heads}
+        return dataclasses.replace(self, heads=moved)
 
 
 def value_of(values: Array, choice: Array) -> Array:

@@ -29,6 +29,7 @@ ACTOR_CRITIC = {
     "normalize_returns": False,
 }
 Q_LEARNING = {"hidden": [64, 64], "learning_rate": 1e-3, "learning_starts": 0, "target_rate": 0.3, "replay": 20_000}
+Q_LEARNING["offset_rate"] = 0
 A2C = {**ACTOR_CRITIC, "name": "a2c", "rollout": 8}
 PPO = {**ACTOR_CRITIC, "name": "ppo", "rollout": 32, "epochs": 4, "minibatches": 1}
 PPO |= {"learning_rate": 3e-3, "adam_epsilon": 1e-3, "gae_lambda": 0.8}

@@ -20,6 +20,9 @@ from intrigue.reports.statistics import Summary
 from intrigue.training.display import short
 
 NAMES = {
+    "eval_return": "Evaluation return",
+    "average_eval_return": "Mean of all evaluations",
+    "info/coverage": "Share of the maze in an episode",
     "mean_return": "Return in training",
     "training_return": "Return in the last 100 training episodes",
     "final_return": "Final return",

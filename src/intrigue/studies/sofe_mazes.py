@@ -4,12 +4,10 @@ from typing import Any
 
 from intrigue.studies.base import LONG_RUN, SMOKE_NOTES, Budget, Study
 
-PPO = {"agent.hidden": [64, 64], "agent.epochs": 2, "agent.learning_rate": 3e-3}
-INNER = {"counts": "counts", "e3b": "e3b", "random e3b": "e3b(features='random')", "smax": "smax"}
+PPO = {"agent.hidden": [64, 64], "agent.epochs": 2, "agent.learning_rate": 3e-3, "agent.entropy": 0.04}
 
 METHODS: dict[str, dict[str, Any]] = {"random agent": {"bonus": "none", "agent.name": "random"}}
-for name, inner in INNER.items():
-    METHODS |= {name: {"bonus": inner, **PPO}, f"sofe({name})": {"bonus": f"sofe({inner})", **PPO}}
+METHODS |= {text: {"bonus": text, **PPO} for name in ("counts", "e3b", "smax") for text in (name, f"sofe({name})")}
 # Shorter returns help only the agent that can see where the next rewards lie.
 METHODS["sofe(counts)"] |= {"agent.gae_lambda": 0.8, "reward.intrinsic_discount": 0.95}
 
@@ -25,14 +23,14 @@ OTHERS = {
 
 NO_REWARD = {
     "env.kwargs.goal": False,
-    "env.kwargs.horizon": 200,
+    "env.kwargs.horizon": 400,
     "env.copies": 32,
     "agent.rollout": 100,
     "reward.extrinsic": 0,
     "reward.intrinsic": 1,
     "log.info_keys": ["coverage"],
 }
-NOTES = "The score is the share of the maze that one episode of 200 steps visits, over the last 100 of training."
+NOTES = "The score is the share of the maze that one episode of 400 steps visits, over the last 100 of training."
 
 
 def _tasks(*names: str) -> dict[str, dict[str, Any]]:

@@ -7,6 +7,7 @@ from support import Counter, batch_of, newest_tensors, spec_of, trees_equal
 
 import intrigue
 from intrigue.agents import A2C
+from intrigue.agents.base import Plan
 from intrigue.agents.on_policy import Extras
 from intrigue.core.returns import Stream
 
@@ -14,7 +15,7 @@ from intrigue.core.returns import Stream
 def test_an_update_is_one_step_of_rmsprop_on_the_n_step_advantage():
     plain = {"normalize_advantages": False, "normalize_returns": False, "max_gradient_norm": 0, "entropy": 0}
     agent = A2C(hidden=(), learning_rate=0.1, rmsprop_epsilon=1, **plain)
-    state = agent.init(jax.random.key(0), spec_of(spaces.Discrete(3)), ["extrinsic"])
+    state = agent.init(jax.random.key(0), spec_of(spaces.Discrete(3)), Plan(("extrinsic",), 1))
     state = jax.tree.map(jnp.zeros_like, state)
     batch = batch_of(np.array([[0], [1], [2]]), reward=np.array([[1.0], [2.0]]), actions=np.array([[[0]], [[1]]]))
     extras = Extras(jnp.full((2, 1), np.log(0.5)), jnp.zeros((2, 1, 1)), [None])

@@ -94,7 +94,7 @@ def test_sixteen_compiled_seeds_compile_once_and_each_is_the_run_that_train_make
     words = command("compare", *flags, "--seeds", 16, "--out", "out")
     log = subprocess.run(words, env=environment, capture_output=True, text=True, check=True).stderr
     # The bonus and the control each train, evaluate a batch of copies, and record a single one.
-    for program, times in ("_play_and_learn", 2), ("act", 4):
+    for program, times in ("_play_many", 2), ("act", 4):
         assert len(re.findall(rf"Compiling (jit\()?{program}\b", log)) == times
     cli("train", *flags, "--seed", 11, "--out", "alone")
     (arm,) = Path("out/trials").glob("*/counts*")

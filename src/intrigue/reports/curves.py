@@ -34,6 +34,8 @@ def curves_of(group: Group) -> list[Curve]:
     runs = [(_settled_rows(folder, group.settings.steps), _stopped_early(folder)) for folder in group.folders]
     curves = []
     for metric, against in DRAWN:
+        if metric == "eval_return" and not group.settings.eval.every:  # only successes would have prompted any
+            continue
         series = []
         for rows, stopped_early in runs:
             if points := [(row[against], row[metric]) for row in rows if row.get(metric) is not None]:

@@ -119,7 +119,7 @@ STUDY = Study(
             method,
             "average_eval_return",
             score,
-            "Creus Castanyer and Berseth's talk on SOFE",
+            "The talk on SOFE by Creus Castanyer and Berseth",
         )
         for method, scores in PUBLISHED.items()
         for size, score in zip(SIZES, scores, strict=True)

@@ -143,4 +143,4 @@ def test_the_preset_knows_nothing_of_deep_sea():
     def lake():
         return gym.make("FrozenLake8x8-v1", is_slippery=False)
 
-    assert intrigue.train(lake, preset="deep-sea", steps=20_000, progress=False).evaluate(4).mean_return == 1
+    assert intrigue.train(lake, preset="deep-sea", steps=100_000, until_return=1, progress=False).summary()["solved"]

@@ -59,7 +59,7 @@ class DQN(Neural):
         Q_k(s, a) ← Σ_{j<n} γ_k^j·w_k·r_{k,j} + γ_k^n·Q̄_k(s_n, argmax Q(s_n, ·))
 
     `optimism`/(n(s, a) + 1)² is added to Q when exploring and bootstrapping (after Rashid et al., 2020). What it
-    adds to the returns has a head of its own, so that evaluation can leave all of it out.
+    adds to the returns has a head of its own, capped at `optimism`, so that evaluation can leave all of it out.
     """
 
     rollout: Count = 4
@@ -81,7 +81,7 @@ class DQN(Neural):
     epsilon: Schedule = ((0, 1.0), (50_000, 0.02))
     eval_epsilon: Fraction = 0.001
     optimism: NonNegative = 0.0
-    optimism_discount: Fraction = 0.95
+    optimism_discount: Fraction = 0.9
     count_slots: Count = 2**20
 
     explores_apart: ClassVar = True
@@ -160,7 +160,13 @@ class DQN(Neural):
             def bootstrap(obs: Obs) -> Array:
                 hope = self._hope(tries, spec, obs)
                 online, lagging = (self._hopeful(self._whole(n, network)(inputs, obs), hope) for n in (trained, target))
-                return value_of(lagging, online.sum(1).argmax(-1))
+                if hope is None:
+                    return value_of(lagging, online.sum(1).argmax(-1))
+                # Each part follows its own best action, so that the task's values hold once optimism is left out.
+                task = value_of(lagging[:, :-1], online[:, :-1].sum(1).argmax(-1))
+                # Unbounded, hope would pile up around loops, and take long to drain.
+                ahead = value_of(lagging[:, -1:], online[:, -1].argmax(-1)).clip(0, self.optimism)
+                return jnp.concatenate([task, ahead], 1)
 
             returns = replayed_returns(replay, spec, slots, streams, self.n_step, bootstrap)
             obs, choice = replay.obs(spec, slots), spec.actions.joint(take(replay.action, slots))

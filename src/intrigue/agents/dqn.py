@@ -171,7 +171,7 @@ class DQN(Neural):
             returns = replayed_returns(replay, spec, slots, streams, self.n_step, bootstrap)
             obs, choice = replay.obs(spec, slots), spec.actions.joint(take(replay.action, slots))
 
-            def loss(trained: QNetwork, rows: Array) -> tuple[Array, dict[str, Array]]:
+            def loss(trained: QNetwork, rows: Array) -> tuple[Array, dict[str, Any]]:
                 values = value_of(self._whole(trained, network)(inputs, take(obs, rows)), choice[rows])
                 is_step = replay.has(slots[rows], STEP)
                 error = (jnp.square(values - returns[rows]).sum(-1) * is_step).mean()

@@ -67,7 +67,7 @@ class Decoupled(Agent):
         own = AgentState(state.model, state.optimizer[0], state.guide[0], state.replay[0])
         theirs = AgentState(state.guide[1][0], state.optimizer[1], state.guide[1][1], state.replay[1])
         theirs, metrics = self.explorer.update(theirs, carry[1], batch, extras[1], streams, steps, key)
-        plain = batch._replace(rollout=batch.rollout._replace(observations=without_views(batch.rollout.observations)))
+        plain = batch._replace(rollout=batch.rollout.without_views())
         task, key = {"extrinsic": streams["extrinsic"]}, jax.random.fold_in(key, 1)
         own, learned = self.learner.update(own, carry[0], plain, extras[0], task, steps, key)
         return _joined(own, theirs), metrics | {f"exploiter/{name}": value for name, value in learned.items()}

@@ -26,7 +26,7 @@ class Replay(NamedTuple):
     action: Array
     reward: Array
     paid: dict[str, Array]
-    """What each stream paid, unless it is scored again when replayed."""
+    """What each stream paid at the time."""
     newest: Array
     """For each copy, the place in its ring of the observation that it will act on next."""
     older: Array

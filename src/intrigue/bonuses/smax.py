@@ -14,7 +14,7 @@ from intrigue.bonuses.statistics import Statistics
 from intrigue.core.moments import Moments
 from intrigue.core.options import Options, Positive
 from intrigue.core.rollout import Transition
-from intrigue.core.spec import UNBOUNDED, Field, Obs, Spec, newest, unstacked
+from intrigue.core.spec import Field, Obs, Spec, newest, unstacked
 from intrigue.nets.cells import thumbnails
 from intrigue.nets.inputs import Inputs
 
@@ -60,9 +60,8 @@ def _numbers(field: Field, values: Array) -> Array:
     if field.kind != "vector":
         read = Inputs.create((field,), (), clip=1)({field.name: values})[field.name]
         return thumbnails(read) if field.is_large_image else read
-    low, high = field.bounds()
-    bounded = (low > -UNBOUNDED) & (high < UNBOUNDED) & (high > low)
-    return (values - np.where(bounded, low, 0)) / np.where(bounded, high - low, 1)
+    _, origin, width = field.extent()
+    return (values - origin) / width
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

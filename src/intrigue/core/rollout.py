@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from intrigue.core.chunks import chunk_rows, permutation, take
 from intrigue.core.devices import split
-from intrigue.core.spec import Obs
+from intrigue.core.spec import Obs, without_views
 
 
 class Outcome(NamedTuple):
@@ -87,6 +87,9 @@ class Rollout(NamedTuple):
     def replaced(self) -> Array:
         """Where a reset took the place of a step's arrival, which therefore has a row of its own."""
         return (self.first[1:] & self.mask).reshape(-1)
+
+    def without_views(self) -> "Rollout":
+        return self._replace(observations=without_views(self.observations))
 
     def arrival_rows(self) -> Array:
         following = jnp.arange(self.size) + self.reward.shape[1]

@@ -69,6 +69,12 @@ class Field(msgspec.Struct, frozen=True):
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         return np.resize(self.low, self.stacked_shape), np.resize(self.high, self.stacked_shape)
 
+    def extent(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Which numbers have a range, and its origin and width; 0 and 1 for those that have none."""
+        low, high = self.bounds()
+        bounded = (low > -UNBOUNDED) & (high < UNBOUNDED) & (high > low)
+        return bounded, np.where(bounded, low, 0), np.where(bounded, high - low, 1)
+
     def layout(self) -> str:
         text = f"{self.name}: {self.kind} {self.stacked_shape} of {self.dtype}"
         if self.one_hot:

@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from intrigue.core.moments import Moments
 from intrigue.core.rollout import Batch
-from intrigue.core.spec import UNBOUNDED, Field, Obs, newest, unstacked
+from intrigue.core.spec import Field, Obs, newest, unstacked
 from intrigue.nets.inputs import channels_last
 
 DIMENSIONS = 8
@@ -92,9 +92,7 @@ class Cells(eqx.Module):
         return [jnp.floor(thumbnails(images) * SHADES), jnp.where(is_symbolic, flat, 0)]
 
     def _position(self, field: Field, values: Array) -> Array:
-        low, high = field.bounds()
-        bounded = (low > -UNBOUNDED) & (high < UNBOUNDED) & (high > low)
-        origin, width = np.where(bounded, low, 0), np.where(bounded, high - low, 1)
+        bounded, origin, width = field.extent()
         if field.name not in self.spread:
             return (values - origin) / width
         spread = self.spread[field.name]

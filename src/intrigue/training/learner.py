@@ -19,7 +19,7 @@ from intrigue.core.devices import repeat, split
 from intrigue.core.options import ever_positive, value_at
 from intrigue.core.returns import Stream
 from intrigue.core.rollout import Batch, Outcome, Rollout
-from intrigue.core.spec import Obs, Spec, without_views
+from intrigue.core.spec import Obs, Spec
 from intrigue.nets.distributions import random_actions
 from intrigue.runs.settings import RewardSettings, Settings
 from intrigue.training.seeds import rollout_key
@@ -52,12 +52,6 @@ class LearnerState(NamedTuple):
 
     def is_finite(self) -> Array:
         return all_finite((self.agent[:3], self.scale)) & _free_of_nan((self.bonus, self.memory))
-
-
-def stream_names(reward: RewardSettings, has_bonus: bool) -> list[str]:
-    """A stream without weight gets no value head, so that it cannot shape the network in any way."""
-    used = {"extrinsic": ever_positive(reward.extrinsic), "intrinsic": has_bonus and ever_positive(reward.intrinsic)}
-    return [name for name, is_used in used.items() if is_used]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,7 +88,11 @@ class Learner:
 
     @property
     def streams(self) -> list[str]:
-        return stream_names(self.reward, not isinstance(self.bonus, NoBonus))
+        """A stream without weight gets no value head, so that it cannot shape the network in any way."""
+        weights = {"extrinsic": self.reward.extrinsic, "intrinsic": self.reward.intrinsic}
+        if isinstance(self.bonus, NoBonus):
+            del weights["intrinsic"]
+        return [name for name, weight in weights.items() if ever_positive(weight)]
 
     @property
     def noise_shape(self) -> tuple[int, int, int]:
@@ -212,7 +210,7 @@ class Learner:
     def _batch(self, rollout: Rollout, has_views: bool = False) -> Batch:
         if self.reward.time_limit_is_terminal:
             rollout = rollout._replace(terminated=rollout.terminated | rollout.truncated)
-        return Batch.of(rollout if has_views else rollout._replace(observations=without_views(rollout.observations)))
+        return Batch.of(rollout if has_views else rollout.without_views())
 
     def _streams(self, extrinsic: Array, intrinsic: Array, steps: Array) -> dict[str, Stream]:
         reward = self.reward
